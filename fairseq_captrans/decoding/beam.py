@@ -1,0 +1,94 @@
+"""Batched beam search."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fairseq_captrans.modules.decoder import FreeStepper
+from fairseq_captrans.modules.network import Network
+from fairseq_captrans.modules.symbols import BOS, EOS, PAD, UNK
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    beam_size: int = 3
+    max_length: int = 50
+    """In tokens, end-of-sentence not counted; `min_length` alike."""
+    min_length: int = 1
+    length_penalty: float = 1.0
+    """A hypothesis's score is its log-probability divided by its length to this power."""
+
+
+class Hypothesis(NamedTuple):
+    tokens: list[int]  # ends in end-of-sentence
+    token_scores: list[float]  # natural logarithms
+    score: float
+
+
+@torch.no_grad()
+def beam_search(network: Network, source: Tensor, lengths: Tensor, search: Search) -> list[list[Hypothesis]]:
+    """For each row of `source`, its hypotheses, best first. None holds the unknown word.
+
+    The rules are those of fairseq's generator: an end-of-sentence counts when it is among the `beam_size` best
+    candidates of its step, and a row is done, and leaves the batch, when it has `beam_size` finished hypotheses.
+    """
+    decoder = network.decoder
+    state, memory = decoder.start(network.encoder(source, lengths))
+    stepper = FreeStepper(decoder)
+    device = source.device
+    finished: list[list[Hypothesis]] = [[] for _ in range(len(source))]
+
+    rows = list(range(len(source)))  # those still searching; each starts with one hypothesis
+    tokens = torch.full((len(rows), 1), EOS, device=device)  # (B * K, step + 1)
+    totals = torch.zeros(len(rows), 1, device=device)  # (B * K, step + 1): the running log-probability
+    for step in range(search.max_length + 1):
+        logits, state = stepper.predict(decoder.embedding(tokens[:, -1]), state, memory)
+        scores, parents, words = _candidates(logits, totals[:, -1].view(len(rows), -1), step, search)
+
+        ends = words == EOS
+        counted = (ends & scores.isfinite())[:, : search.beam_size].nonzero(as_tuple=True)
+        ended = parents[counted]
+        token_scores = torch.cat([totals[ended], scores[counted].unsqueeze(1)], dim=1).diff(dim=1)
+        for row, prefix, parts in zip(counted[0].tolist(), tokens[ended].tolist(), token_scores.tolist(), strict=True):
+            if len(finished[rows[row]]) < search.beam_size:
+                score = sum(parts) / len(parts) ** search.length_penalty
+                finished[rows[row]].append(Hypothesis([*prefix[1:], EOS], parts, score))
+
+        scores, best = scores.masked_fill(ends, -torch.inf).topk(min(search.beam_size, scores.size(1)), dim=1)
+        parents, words = parents.gather(1, best), words.gather(1, best)
+        going = [index for index, row in enumerate(rows) if len(finished[row]) < search.beam_size]
+        if not going:
+            break
+        if len(going) < len(rows):
+            kept = torch.tensor(going, device=device)
+            rows = [rows[index] for index in going]
+            scores, parents, words, memory = scores[kept], parents[kept], words[kept], memory.select(kept)
+        parents = parents.flatten()
+        state = state.select(parents)
+        tokens = torch.cat([tokens[parents], words.view(-1, 1)], dim=1)
+        totals = torch.cat([totals[parents], scores.view(-1, 1)], dim=1)
+    return [sorted(hypotheses, key=lambda hypothesis: -hypothesis.score) for hypotheses in finished]
+
+
+def _candidates(logits: Tensor, totals: Tensor, step: int, search: Search) -> tuple[Tensor, Tensor, Tensor]:
+    """The best ways to extend the hypotheses whose scores are `totals` (B, K): scores, parents and words, (B, _).
+
+    They are twice as many as the beam holds, since half of them may be ends of sentence.
+    """
+    log_probabilities = logits.float().log_softmax(dim=1)  # (B * K, V)
+    log_probabilities[:, [BOS, PAD, UNK]] = -torch.inf
+    if step == search.max_length:
+        log_probabilities[:, EOS + 1 :] = -torch.inf
+    elif step < search.min_length:
+        log_probabilities[:, EOS] = -torch.inf
+
+    count = min(2 * search.beam_size, logits.size(1))
+    scores, words = log_probabilities.topk(count, dim=1)
+    scores = (scores + totals.view(-1, 1)).view(len(totals), -1)  # (B, K * count)
+    scores, best = scores.topk(count, dim=1)
+    first_of_row = torch.arange(len(totals), device=totals.device).unsqueeze(1) * totals.size(1)
+    return scores, first_of_row + best // count, words.view(len(totals), -1).gather(1, best)

@@ -1,0 +1,34 @@
+"""Photo to pivot to target."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from fairseq_captrans.decoding.beam import Hypothesis, Search, beam_search
+from fairseq_captrans.modules.network import Network
+from fairseq_captrans.modules.symbols import PAD
+
+
+class Decoded(NamedTuple):
+    hypotheses: list[Hypothesis]  # best first
+    pivot: Hypothesis | None = None  # the sentence that they translate, in a system of two stages
+
+
+def decode_through_pivot(
+    captioner: Network, translator: Network, features: Tensor, lengths: Tensor, search: Search
+) -> list[Decoded]:
+    """Search for each photo's best pivot sentence, then for that sentence's translations."""
+    pivots = [hypotheses[0] for hypotheses in beam_search(captioner, features, lengths, search)]
+    translations = beam_search(translator, *as_source(pivots, features.device), search)
+    return [Decoded(hypotheses, pivot) for hypotheses, pivot in zip(translations, pivots, strict=True)]
+
+
+def as_source(sentences: list[Hypothesis], device: torch.device) -> tuple[Tensor, Tensor]:
+    """Tokens (B, S) and lengths (B,), in the form of gold sentences."""
+    tokens = [torch.tensor(sentence.tokens) for sentence in sentences]
+    lengths = torch.tensor([len(sentence) for sentence in tokens])
+    return pad_sequence(tokens, batch_first=True, padding_value=PAD).to(device), lengths.to(device)

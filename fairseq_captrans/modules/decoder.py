@@ -1,0 +1,120 @@
+"""The one attention decoder: the captioner's (equations 7-11) and the translator's (13-17)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from fairseq_captrans.modules.attention import AdditiveAttention, Memory
+from fairseq_captrans.modules.encoders import Encoding, word_embedding
+from fairseq_captrans.modules.stepwise import StepLinear
+
+
+class State(NamedTuple):
+    hidden: Tensor  # (B * K, H)
+    cell: Tensor  # (B * K, H)
+    context: Tensor  # (B * K, width of the values): what the latest attention read
+
+    def select(self, rows: Tensor) -> State:
+        return State(*(part.index_select(0, rows) for part in self))
+
+    def features(self) -> Tensor:
+        """All that the next word is predicted from."""
+        return torch.cat([self.hidden, self.context], dim=1)
+
+
+class AttentionDecoder(nn.Module):
+    """One LSTM layer that reads the previous word and an attention context.
+
+    In the paper the previous state asks the attention. With `query_new_state` the new state does: the word is then
+    predicted from a context that has seen the previous word, and that context feeds the next step.
+    """
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        width: int,
+        value_width: int,
+        *,
+        activation_: Callable[[Tensor], Tensor],
+        dropout: float,
+        query_new_state: bool,
+        tie_embeddings: bool,
+    ) -> None:
+        super().__init__()
+        self.query_new_state = query_new_state
+        self.embedding = word_embedding(vocabulary_size, width)
+        self.first_state = nn.Linear(value_width, 2 * width)
+        self.attention = AdditiveAttention(value_width, width, activation_)
+        # The LSTM's weights in two parts, because the words' share can be computed before the loop.
+        self.word_gates = nn.Linear(width, 4 * width)
+        self.state_gates = nn.Linear(width + value_width, 4 * width, bias=False)
+        self.readout = nn.Linear(width + value_width, width)
+        self.output = nn.Linear(width, vocabulary_size)
+        self.dropout = nn.Dropout(dropout)
+        nn.init.zeros_(self.output.bias)
+        if tie_embeddings:
+            self.output.weight = self.embedding.weight
+
+    def start(self, encoding: Encoding) -> tuple[State, Memory]:
+        memory = self.attention.remember(encoding.values, encoding.padding)
+        # The cell sums over the whole sentence, so it keeps full precision under autocast.
+        hidden, cell = self.first_state(encoding.summary).to(self.readout.weight.dtype).tanh().chunk(2, dim=1)
+        return State(hidden, cell, encoding.summary), memory
+
+    def forward(self, encoding: Encoding, previous_tokens: Tensor) -> Tensor:
+        """Teacher forcing: the features (B, T, _) that follow each of `previous_tokens` (B, T)."""
+        state, memory = self.start(encoding)
+        stepper = Stepper(self)
+        features = []
+        for word_gates in self.word_gates(self.dropout(self.embedding(previous_tokens.t()))).unbind():
+            state = stepper.advance(word_gates, state, memory)
+            features.append(state.features())
+        return torch.stack(features, dim=1)
+
+    def read_out(self, features: Tensor) -> Tensor:
+        """The input of the output layer, (..., H)."""
+        return self.dropout(self.readout(features).tanh())
+
+
+class Stepper:
+    """Takes a decoder through one batch, a step at a time. Training, sampling and search all step through here."""
+
+    def __init__(self, decoder: AttentionDecoder) -> None:
+        self._decoder = decoder
+        self._query = StepLinear(decoder.attention.query.weight)
+        self._state_gates = StepLinear(decoder.state_gates.weight)
+
+    def advance(self, word_gates: Tensor, state: State, memory: Memory) -> State:
+        """Equations 10 and 16, up to the output layer. `word_gates` (B * K, 4H) stand for the previous word."""
+        if not self._decoder.query_new_state:
+            state = self._attend(state, memory)
+        gates = (word_gates + self._state_gates(state.features())).to(state.cell.dtype)
+        input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
+        cell = forget_gate.sigmoid() * state.cell + input_gate.sigmoid() * candidate.tanh()
+        state = State(output_gate.sigmoid() * cell.tanh(), cell, state.context)
+        return self._attend(state, memory) if self._decoder.query_new_state else state
+
+    def _attend(self, state: State, memory: Memory) -> State:
+        context, _ = self._decoder.attention(self._query(state.hidden), memory)
+        return state._replace(context=context)
+
+
+class FreeStepper(Stepper):
+    """A stepper for when each word is chosen from the step before, so that nothing can be computed ahead."""
+
+    def __init__(self, decoder: AttentionDecoder) -> None:
+        super().__init__(decoder)
+        self._word_gates = StepLinear(decoder.word_gates.weight)
+        self._readout = StepLinear(decoder.readout.weight)
+        self._output = StepLinear(decoder.output.weight)
+
+    def predict(self, embedded: Tensor, state: State, memory: Memory) -> tuple[Tensor, State]:
+        """From the previous word's embedding (B * K, H): the next word's logits (B * K, V), and the new state."""
+        decoder = self._decoder
+        state = self.advance(self._word_gates(decoder.dropout(embedded)) + decoder.word_gates.bias, state, memory)
+        read_out = decoder.dropout((self._readout(state.features()) + decoder.readout.bias).tanh())
+        return self._output(read_out) + decoder.output.bias, state

@@ -1,0 +1,46 @@
+"""The output layer and its cross-entropy as one operation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from fairseq_captrans.modules.stepwise import for_products
+
+
+def output_cross_entropy(inputs: Tensor, layer: nn.Linear, targets: Tensor, label_smoothing: float) -> Tensor:
+    """`F.cross_entropy(layer(inputs), targets, label_smoothing=...)` for `inputs` (N, H) and `targets` (N,).
+
+    The (N, V) matrix is by far the largest of an update. Apart, the two operations allocate it five times.
+    """
+    return _OutputCrossEntropy.apply(inputs, layer.weight, layer.bias, targets, label_smoothing)
+
+
+class _OutputCrossEntropy(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+        inputs, weight, targets = for_products(inputs), for_products(weight), targets.unsqueeze(1)
+        logits = torch.addmm(for_products(bias), inputs, weight.t())
+        logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+        log_probabilities = torch.log_softmax(logits, dim=1, out=logits)
+        loss = -(1 - smoothing) * log_probabilities.gather(1, targets).mean()
+        if smoothing:
+            loss -= smoothing * log_probabilities.mean()
+        if any(ctx.needs_input_grad):
+            # The gradient of each row's loss by its logits is the prediction less the smoothed target.
+            error = log_probabilities.exp_()
+            error.scatter_add_(1, targets, error.new_full(targets.shape, smoothing - 1))
+            if smoothing:
+                error -= smoothing / error.size(1)
+            ctx.save_for_backward(inputs, weight, error.to(weight.dtype))
+        return loss
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
+        inputs, weight, error = ctx.saved_tensors
+        scale = gradient / len(inputs)
+        return (error @ weight) * scale, error.t() @ (inputs * scale), error.sum(dim=0) * scale, None, None

@@ -1,0 +1,1 @@
+"""Photos to features, and the store that holds them."""

@@ -1,0 +1,107 @@
+"""The feature store: one HDF5 file, written once and read a photo at a time.
+
+    attributes  format, version, encoder
+    names       (N,) UTF-8         the photos
+    digests     (N,) 64 bytes      the SHA-256 of each photo's file, in hexadecimal
+    offsets     (N + 1,) int64     photo i owns the rows offsets[i]:offsets[i + 1] of `features`
+    features    (rows, D) float16  one row a region, so photos may differ in their number of regions
+
+HDF5 does not survive a kill in mid-write, so a store is never changed in place, only replaced.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.files import replacing
+
+FORMAT = "captrans-features"
+VERSION = 1
+ROWS_PER_CHUNK = 16
+
+
+class StoredPhoto(NamedTuple):
+    name: str
+    digest: str
+    features: np.ndarray
+
+
+class FeatureStore:
+    """Reads a store lazily. It can be pickled, and each process opens its own handle."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._handle: tuple[int, h5py.Dataset] | None = None
+        with self._open() as file:
+            if file.attrs.get("format") != FORMAT:
+                raise UserError("this HDF5 file is not a feature store", "Make one with `captrans features`.", path)
+            if file.attrs["version"] > VERSION:
+                raise UserError("a newer release wrote this feature store", "Upgrade fairseq-captrans.", path)
+            self.encoder = str(file.attrs["encoder"])
+            self.width = int(file["features"].shape[1])
+            self._offsets: np.ndarray = file["offsets"][:]
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        """The features of one photo, (R, D) in half precision."""
+        if self._handle is None or self._handle[0] != os.getpid():
+            self._handle = os.getpid(), self._open()["features"]
+        return self._handle[1][self._offsets[row] : self._offsets[row + 1]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_handle": None}
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self._strings("names")
+
+    @cached_property
+    def digests(self) -> list[str]:
+        return self._strings("digests")
+
+    def _strings(self, key: str) -> list[str]:
+        with self._open() as file:
+            return [os.fsdecode(value) for value in file[key][:]]
+
+    def _open(self) -> h5py.File:
+        if not self.path.is_file():
+            raise UserError("no such feature store", "Check the path, or make it with `captrans features`.", self.path)
+        try:
+            # No lock, as nobody writes here. No chunk cache, so that reads go straight to the asked rows.
+            return h5py.File(self.path, "r", locking=False, rdcc_nbytes=0)
+        except OSError as error:
+            raise UserError(
+                f"cannot read this as a feature store ({error})", "Make one with `captrans features`.", self.path
+            ) from error
+
+
+def write_store(path: Path, encoder: str, photos: Iterable[StoredPhoto]) -> None:
+    """Stream at least one photo into a new store, which appears only when it is whole."""
+    names, digests, offsets = [], [], [0]
+    with replacing(path) as scratch, h5py.File(scratch, "w", locking=False) as file:
+        file.attrs.update(format=FORMAT, version=VERSION, encoder=encoder)
+        rows = None
+        for name, digest, features in photos:
+            if rows is None:
+                width = features.shape[1]
+                rows = file.create_dataset(
+                    "features", (0, width), "float16", maxshape=(None, width), chunks=(ROWS_PER_CHUNK, width)
+                )
+            names.append(os.fsencode(name))
+            digests.append(digest)
+            offsets.append(offsets[-1] + len(features))
+            rows.resize(offsets[-1], axis=0)
+            rows[offsets[-2] :] = features.astype(np.float16, copy=False)
+        file.create_dataset("names", data=names, dtype=h5py.string_dtype())
+        file["digests"] = np.array(digests, dtype="S64")
+        file["offsets"] = np.array(offsets, dtype=np.int64)

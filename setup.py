@@ -1,0 +1,90 @@
+"""Packaging, and early word about the two things that stop fairseq from installing."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from importlib import metadata
+from pathlib import Path
+
+from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
+
+
+def installed_version(package: str) -> str | None:
+    # pip hides the target environment from a build, but not its folder.
+    found = metadata.distributions(name=package, path=[sysconfig.get_path("purelib")])
+    return next((distribution.version for distribution in found), None)
+
+
+def pip_will_install_fairseq() -> bool:
+    if "PIP_BUILD_TRACKER" not in os.environ or installed_version("fairseq"):
+        return False
+    try:
+        caller = Path(f"/proc/{os.getppid()}/cmdline").read_text(errors="replace").split("\0")
+    except OSError:
+        if not shutil.which("ps"):
+            return False
+        caller = subprocess.getoutput(f"ps -o args= -p {os.getppid()}").split()
+    return "install" in caller and "--no-deps" not in caller
+
+
+def check_prerequisites() -> None:
+    pip = installed_version("pip")
+    if pip and tuple(int(part) for part in pip.split(".")[:2] if part.isdigit()) >= (24, 1):
+        sys.exit(
+            f"pip {pip} cannot install fairseq: it refuses the metadata of omegaconf 2.0, which fairseq needs.\n"
+            f'Run `{sys.executable} -m pip install "pip<24.1"` and try again, or install with uv.'
+        )
+    compiler = shlex.split(os.environ.get("CXX") or sysconfig.get_config_var("CXX") or "c++")[0]
+    if not shutil.which(compiler):
+        sys.exit(
+            f"fairseq is built from source, and the C++ compiler `{compiler}` is missing.\n"
+            "Install one (Debian, Ubuntu: `apt install g++`; macOS: `xcode-select --install`) and try again."
+        )
+
+
+class BuildWithStartupHook(build_py):
+    """Puts the files of `compat/` at the top of the wheel, editable or not: only there does Python run a .pth file."""
+
+    def run(self) -> None:
+        super().run()
+        top = self.get_finalized_command("install").install_lib if self.editable_mode else self.build_lib
+        for suffix in ("py", "pth"):
+            self.copy_file(f"compat/fairseq_captrans_compat.{suffix}", top, preserve_mode=False)
+
+
+if pip_will_install_fairseq():
+    check_prerequisites()
+
+setup(
+    name="fairseq-captrans",
+    version="0.1.0",
+    description="Caption photos in languages with few captions: a fairseq plugin",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=find_packages(include=["fairseq_captrans*"]),
+    cmdclass={"build_py": BuildWithStartupHook},
+    install_requires=[
+        "fairseq==0.12.2",
+        "torch>=2.6",  # from 2.6 on, loading a checkpoint runs no code from it
+        "filelock",
+        "h5py>=3.10",
+        "joblib>=1.3",
+        "numpy",
+        "Pillow>=10.1",
+        "pycocoevalcap==1.2",
+        "regex",
+        "sacremoses>=0.2",
+        "subword-nmt>=0.3.8",
+        "tqdm",
+    ],
+    extras_require={
+        "encoders": ["transformers>=4.45"],
+        "dev": ["mypy", "pytest", "ruff"],
+    },
+    entry_points={"console_scripts": ["captrans = fairseq_captrans.cli:main"]},
+)
