@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from os import PathLike
 
+EXIT_SOME_FAILED = 1
+EXIT_USER_ERROR = 2
+
 
 class UserError(Exception):
     """Something the user can put right. The message says where, what, and how."""

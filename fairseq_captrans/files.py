@@ -10,24 +10,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
+from fairseq_captrans.errors import UserError
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    scratch = path.with_name(f".{path.name}.tmp")  # always the same, so that what a kill leaves is cleared next time
+    scratch.unlink(missing_ok=True)
     try:
         yield scratch
-        with scratch.open("rb+") as file:
+        with scratch.open("rb") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
-
-
-def write_json(path: Path, value: Any) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def link_or_copy(source: Path, destination: Path) -> None:
@@ -37,3 +37,42 @@ def link_or_copy(source: Path, destination: Path) -> None:
             os.link(source.resolve(), scratch)
         except OSError:
             shutil.copyfile(source, scratch)
+
+
+@contextmanager
+def only_writer(path: Path) -> Iterator[None]:
+    """Keep other commands from writing to `path`. The system drops the lock when its holder dies."""
+    path = Path(os.path.abspath(path))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise UserError("another command is writing here", "Wait for it to end, or write elsewhere.", path) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+
+
+def write_record(path: Path, kind: str, version: int, fields: dict[str, Any]) -> None:
+    """Write the JSON file that marks a folder as ours, and says which version of its format it has."""
+    write_json(path, {"format": kind, "version": version, **fields})
+
+
+def read_record(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """The fields of a file from `write_record`."""
+    try:
+        fields = json.loads(path.read_text(encoding="utf-8"))
+        if fields.pop("format") != kind:
+            raise ValueError(f"its format is not {kind}")
+        if fields.pop("version") > version:
+            raise UserError("a newer release wrote this", "Upgrade fairseq-captrans.", path)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"this file is damaged or not ours ({error})", "Write to a new folder.", path) from error
+    return fields

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Literal
+import ctypes
+import platform
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 
-Precision = Literal["auto", "fp32", "bf16"]
+PRECISIONS = ["auto", "fp32", "bf16"]
 
 
 def best_device() -> torch.device:
@@ -20,7 +23,23 @@ def has_fast_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 
-def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:
-    """A context in which matrix products run in `precision`: "fp32", "bf16", or "auto" for the faster."""
-    use_bf16 = has_fast_bf16(device) if precision == "auto" else precision == "bf16"
-    return torch.autocast(device.type, dtype=torch.bfloat16, enabled=use_bf16)
+def resolve_precision(device: torch.device, precision: str = "auto") -> str:
+    if precision == "auto":
+        return "bf16" if has_fast_bf16(device) else "fp32"
+    return precision
+
+
+def autocast(device: torch.device, precision: str = "auto") -> AbstractContextManager[Any]:
+    """A context in which matrix products run in one of `PRECISIONS`."""
+    if resolve_precision(device, precision) == "bf16":
+        return torch.autocast(device.type, dtype=torch.bfloat16)
+    return nullcontext()  # not a disabled autocast, which would switch fairseq's --amp off
+
+
+def keep_freed_memory() -> None:
+    """For the whole process: have glibc reuse large blocks, which it would hand back and fault in again each update."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 128 << 20)
+        libc.mallopt(trim_threshold, 1 << 30)

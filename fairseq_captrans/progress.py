@@ -17,11 +17,11 @@ def say(message: str) -> None:
 class Progress:
     """Counts finished work. Use it as a context manager."""
 
-    def __init__(self, label: str, total: int | None, unit: str, *, done: int = 0) -> None:
+    def __init__(self, label: str, total: int | None, unit: str) -> None:
         self._label, self._total, self._unit = label, total, unit
-        self._done = self._done_at_start = done
+        self._done = self._done_at_start = 0
         self._start = self._last_line = time.monotonic()
-        self._bar = tqdm(desc=label, total=total, initial=done, unit=f" {unit}", leave=False, disable=None)
+        self._bar = tqdm(desc=label, total=total, unit=f" {unit}", leave=False, disable=None)
 
     def __enter__(self) -> Progress:
         return self
@@ -36,6 +36,12 @@ class Progress:
         if self._bar.disable and now - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line = now
             say(self._line(now - self._start))
+
+    def reach(self, done: int) -> None:
+        """For work that may have been resumed: the first count is not taken as a sign of speed."""
+        if self._done == 0:
+            self._done_at_start, self._start = done, time.monotonic()
+        self.advance(done - self._done)
 
     def _line(self, elapsed: float) -> str:
         if self._total is None:

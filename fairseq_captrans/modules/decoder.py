@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from fairseq_captrans.modules.attention import AdditiveAttention, Memory
-from fairseq_captrans.modules.encoders import Encoding, word_embedding
+from fairseq_captrans.modules.encoders import Encoding, amplify, word_embedding
 from fairseq_captrans.modules.stepwise import StepLinear
 
 
@@ -70,10 +70,13 @@ class AttentionDecoder(nn.Module):
         state, memory = self.start(encoding)
         stepper = Stepper(self)
         features = []
-        for word_gates in self.word_gates(self.dropout(self.embedding(previous_tokens.t()))).unbind():
+        for word_gates in self.word_gates(self.read_in(self.embedding(previous_tokens.t()))).unbind():
             state = stepper.advance(word_gates, state, memory)
             features.append(state.features())
         return torch.stack(features, dim=1)
+
+    def read_in(self, embedded: Tensor) -> Tensor:
+        return self.dropout(amplify(embedded))
 
     def read_out(self, features: Tensor) -> Tensor:
         """The input of the output layer, (..., H)."""
@@ -115,6 +118,6 @@ class FreeStepper(Stepper):
     def predict(self, embedded: Tensor, state: State, memory: Memory) -> tuple[Tensor, State]:
         """From the previous word's embedding (B * K, H): the next word's logits (B * K, V), and the new state."""
         decoder = self._decoder
-        state = self.advance(self._word_gates(decoder.dropout(embedded)) + decoder.word_gates.bias, state, memory)
+        state = self.advance(self._word_gates(decoder.read_in(embedded)) + decoder.word_gates.bias, state, memory)
         read_out = decoder.dropout((self._readout(state.features()) + decoder.readout.bias).tanh())
         return self._output(read_out) + decoder.output.bias, state

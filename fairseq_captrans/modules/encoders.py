@@ -21,9 +21,15 @@ def padding_mask(lengths: Tensor, size: int) -> Tensor:
 
 
 def word_embedding(vocabulary_size: int, width: int) -> nn.Embedding:
+    """Rows of length 1, which suits an output layer tied to it. A network reads them through `amplify`."""
     embedding = nn.Embedding(vocabulary_size, width)
-    nn.init.normal_(embedding.weight, std=0.1)
+    nn.init.normal_(embedding.weight, std=width**-0.5)
     return embedding
+
+
+def amplify(embedded: Tensor) -> Tensor:
+    """Bring embeddings to unit variance. Fainter words leave the attention with nothing to tell them apart by."""
+    return embedded * embedded.size(-1) ** 0.5
 
 
 class RegionEncoder(nn.Module):
@@ -59,9 +65,9 @@ class SentenceEncoder(nn.Module):
 
     def forward(self, source: Tensor, lengths: Tensor) -> Encoding:
         """`source` is padded on the right: token ids (B, S), or their embeddings (B, S, H)."""
-        embedded = source if source.is_floating_point() else self.embedding(source)
+        embedded = self.dropout(amplify(source if source.is_floating_point() else self.embedding(source)))
         # Packed, so that the backward direction starts at the last word and never reads padding.
-        packed = pack_padded_sequence(self.dropout(embedded), lengths.cpu(), batch_first=True, enforce_sorted=False)
+        packed = pack_padded_sequence(embedded, lengths.cpu(), batch_first=True, enforce_sorted=False)
         states, last = self.gru(packed)
         values, _ = pad_packed_sequence(states, batch_first=True, total_length=source.size(1))
         return Encoding(values, padding_mask(lengths, source.size(1)), torch.cat([last[0], last[1]], dim=1))

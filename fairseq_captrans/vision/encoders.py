@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
@@ -13,10 +11,12 @@ import numpy as np
 from PIL import Image
 
 from fairseq_captrans.errors import UserError
+from fairseq_captrans.parallel import chunks, map_ahead
 from fairseq_captrans.vision.photos import open_photo
 
-BATCH_SIZE = 8
-PHOTOS_AHEAD = 4 * BATCH_SIZE
+BATCH_SIZE = 16
+PHOTOS_AHEAD = 2 * BATCH_SIZE
+DECODING_THREADS = 8  # each holds one photo at its full size
 
 
 class Encoder(Protocol):
@@ -40,11 +40,16 @@ def _pixels() -> Encoder:
 
 
 ENCODERS: dict[str, Callable[[], Encoder]] = {"siglip": _siglip, "pixels": _pixels}
+DEFAULT_ENCODER = "siglip"
+
+
+def check_encoder(name: str) -> None:
+    if name not in ENCODERS:
+        raise UserError(f"unknown encoder {name!r}", f"Choose one of: {', '.join(ENCODERS)}.")
 
 
 def load_encoder(name: str) -> Encoder:
-    if name not in ENCODERS:
-        raise UserError(f"unknown encoder {name!r}", f"Choose one of: {', '.join(ENCODERS)}.")
+    check_encoder(name)
     return ENCODERS[name]()
 
 
@@ -54,22 +59,15 @@ def encode_photos(encoder: Encoder, paths: Iterable[Path]) -> Iterator[tuple[Pat
     Threads decode a bounded number of photos ahead, so the encoder does not wait and memory stays constant.
     """
 
-    def decode(path: Path) -> np.ndarray | UserError:
+    def decode(path: Path) -> tuple[Path, np.ndarray | UserError]:
         try:
-            return encoder.resize(open_photo(path))
+            return path, encoder.resize(open_photo(path))
         except UserError as error:
-            return error
+            return path, error
 
-    remaining = iter(paths)
-    ahead: deque[tuple[Path, Future[np.ndarray | UserError]]] = deque()
-    with ThreadPoolExecutor() as pool:
-        while True:
-            ahead.extend((path, pool.submit(decode, path)) for path in islice(remaining, PHOTOS_AHEAD - len(ahead)))
-            if not ahead:
-                return
-            batch = [ahead.popleft() for _ in range(min(BATCH_SIZE, len(ahead)))]
-            decoded = [future.result() for _, future in batch]
-            readable = [pixels for pixels in decoded if isinstance(pixels, np.ndarray)]
+    with ThreadPoolExecutor(DECODING_THREADS) as pool:
+        for batch in chunks(map_ahead(pool, decode, paths, PHOTOS_AHEAD), BATCH_SIZE):
+            readable = [pixels for _, pixels in batch if isinstance(pixels, np.ndarray)]
             features = iter(encoder.encode(np.stack(readable)) if readable else ())
-            for (path, _), outcome in zip(batch, decoded, strict=True):
+            for path, outcome in batch:
                 yield path, outcome if isinstance(outcome, UserError) else next(features)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import shutil
+import contextlib
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 
 from fairseq_captrans.errors import UserError
+from fairseq_captrans.files import only_writer
+from fairseq_captrans.parallel import chunks
 from fairseq_captrans.progress import Progress
-from fairseq_captrans.vision.encoders import encode_photos, load_encoder
-from fairseq_captrans.vision.photos import PHOTO_SUFFIXES, Photo, content_digest, find_photos
+from fairseq_captrans.vision.encoders import check_encoder, encode_photos, load_encoder
+from fairseq_captrans.vision.photos import Photo, content_digest, count_photos, find_photos
 from fairseq_captrans.vision.store import FeatureStore, StoredPhoto, write_store
 
 PHOTOS_PER_SHARD = 128
@@ -32,6 +33,12 @@ def extract_features(paths: Sequence[Path], output: Path, encoder: str, *, keep_
     New features go to small shards beside the store, so a killed extraction loses one shard at most.
     With `keep_others`, photos that the store has and `paths` lack stay in it.
     """
+    check_encoder(encoder)
+    with only_writer(output):
+        return _extract(paths, output, encoder, keep_others)
+
+
+def _extract(paths: Sequence[Path], output: Path, encoder: str, keep_others: bool) -> Extraction:
     result = Extraction()
     photos = _digest_photos(paths, result)
     shard_folder = output.with_name(f"{output.name}.partial")
@@ -40,8 +47,7 @@ def extract_features(paths: Sequence[Path], output: Path, encoder: str, *, keep_
 
     new = {digest: photo for photo, digest in photos if digest not in known}
     if new:
-        fresh = _encode(new, encoder, result)
-        while shard := list(islice(fresh, PHOTOS_PER_SHARD)):
+        for shard in chunks(_encode(new, encoder, result), PHOTOS_PER_SHARD):
             shard_path = shard_folder / f"shard-{uuid.uuid4().hex}.h5"
             write_store(shard_path, encoder, shard)
             known |= _rows_by_digest([FeatureStore(shard_path)])
@@ -49,7 +55,7 @@ def extract_features(paths: Sequence[Path], output: Path, encoder: str, *, keep_
     before = {name: digest for store in old for name, digest in zip(store.names, store.digests, strict=True)}
     done = {photo.name: digest for photo, digest in photos if digest in known}
     result.reused = len(done) - result.encoded
-    wanted = {name: digest for name, digest in before.items() if keep_others}
+    wanted = dict(before) if keep_others else {}
     for photo, _ in photos:
         wanted.pop(photo.name, None)  # a photo that has become unreadable must not keep its old features
     wanted |= done
@@ -57,18 +63,17 @@ def extract_features(paths: Sequence[Path], output: Path, encoder: str, *, keep_
         raise result.failures[0]
     if wanted != before:
         write_store(output, encoder, _gather(wanted, known))
-    shutil.rmtree(shard_folder, ignore_errors=True)
+    for shard_path in shard_folder.glob("*shard-*.h5*"):
+        shard_path.unlink()
+    with contextlib.suppress(OSError):
+        shard_folder.rmdir()
     return result
 
 
 def _digest_photos(paths: Sequence[Path], result: Extraction) -> list[tuple[Photo, str]]:
-    found = list(find_photos(paths))
-    if not found:
-        kinds = ", ".join(sorted(PHOTO_SUFFIXES))
-        raise UserError("no photos here", f"Photos are files that end in one of {kinds}.", ", ".join(map(str, paths)))
     by_name: dict[str, tuple[Photo, str]] = {}
-    with Progress("reading photos", len(found), "photos") as progress:
-        for photo in found:
+    with Progress("reading photos", count_photos(paths), "photos") as progress:
+        for photo in find_photos(paths):
             progress.advance()
             try:
                 digest = content_digest(photo.path)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +34,15 @@ def find_photos(paths: Iterable[Path]) -> Iterator[Photo]:
             yield Photo(path, "/".join(Path(os.path.abspath(path)).parts[1:][-2:]))
         else:
             raise UserError("no such photo or folder", "Check the path.", path)
+
+
+def count_photos(paths: Sequence[Path]) -> int:
+    """How many `find_photos` yields. It is an error if there are none."""
+    count = sum(1 for _ in find_photos(paths))
+    if count == 0:
+        kinds = ", ".join(sorted(PHOTO_SUFFIXES))
+        raise UserError("no photos here", f"Photos are files that end in one of {kinds}.", ", ".join(map(str, paths)))
+    return count
 
 
 def _photos_below(folder: Path) -> Iterator[Path]:

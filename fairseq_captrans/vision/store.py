@@ -61,6 +61,10 @@ class FeatureStore:
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_handle": None}
 
+    @property
+    def region_counts(self) -> np.ndarray:
+        return np.diff(self._offsets)
+
     @cached_property
     def names(self) -> list[str]:
         return self._strings("names")

@@ -1,0 +1,5 @@
+import sys
+
+from fairseq_captrans.cli import main
+
+sys.exit(main())

@@ -1,0 +1,47 @@
+"""The `captrans` command. Each subcommand is a module that imports its heavy parts only when it runs."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from fairseq_captrans.cli import caption, demo, evaluate, features, prepare, score, train
+from fairseq_captrans.errors import EXIT_USER_ERROR, UserError
+
+COMMANDS = (demo, features, prepare, train, caption, evaluate, score)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    fairseq_flags = []
+    if words[:1] == ["train"] and "--" in words:  # argparse would not keep these apart from the command's own
+        words, fairseq_flags = words[: words.index("--")], words[words.index("--") + 1 :]
+    arguments = _parser().parse_args(words, argparse.Namespace(fairseq_flags=fairseq_flags))
+    try:
+        return arguments.run(arguments) or 0
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+    except BrokenPipeError:  # as under `| head`; Python would complain once more when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        remedy = "Check the path, its permissions and the free space, then repeat the command."
+        print(f"error: {UserError(error.strerror or str(error), remedy, error.filename)}", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("\nStopped. The same command goes on from here.", file=sys.stderr)
+        return 128 + signal.SIGINT
+    return EXIT_USER_ERROR
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="captrans", description="Caption photos in languages with few captions.")
+    subparsers = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    for command in COMMANDS:
+        name = command.__name__.rpartition(".")[2]
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    return parser

@@ -1,0 +1,1 @@
+"""From `corpus.toml` and the files that it names to a `DATA` folder."""

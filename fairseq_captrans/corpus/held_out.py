@@ -1,0 +1,148 @@
+"""The validation and test sets, and keeping their photos out of training."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from fairseq_captrans.corpus.config import Corpus
+from fairseq_captrans.corpus.manifest import VALID_CAPTIONS, VALID_TRANSLATIONS
+from fairseq_captrans.corpus.names import flickr_id, stem
+from fairseq_captrans.corpus.survey import Survey
+from fairseq_captrans.text.words import plain_words
+
+SHARE_SET_ASIDE = 0.05
+MOST_SET_ASIDE = 500
+
+
+@dataclass(frozen=True)
+class Photos:
+    """The photos of all the stores, by their place in one list."""
+
+    names: Sequence[str]
+    digests: Sequence[str]
+    places: dict[str, int]  # by the names that the caption files use
+
+
+@dataclass
+class HeldOutSet:
+    languages: tuple[str, ...]
+    rows: dict[int, dict[str, list[str]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
+    """The references by language, under the place of their photo; in a set of translations, under the row's number."""
+    has_photos: bool = True
+
+    def add(self, key: int, languages: Sequence[str], texts: Sequence[str]) -> None:
+        references = self.rows[key]
+        for language, text in zip(languages, texts, strict=True):
+            if language in self.languages and plain_words(text, language):
+                references[language].append(text.strip())
+
+    def drop_incomplete_rows(self) -> None:
+        self.rows = {key: row for key, row in self.rows.items() if all(map(row.get, self.languages))}
+
+
+class HeldOut:
+    """The sets that the corpus gives, and those set aside from its training data where it gives none."""
+
+    def __init__(self, corpus: Corpus, survey: Survey, photos: Photos) -> None:
+        self._corpus, self._survey, self._photos = corpus, survey, photos
+        self.sets: dict[str, HeldOutSet] = {}
+        self.set_aside: list[str] = []
+        self.translation_rows: range = range(0)
+        self._digests: set[str] = set()
+        self._stems: set[str] = set()
+        self._flickr_ids: set[str] = set()
+
+        for name in ("valid", "test"):
+            if survey.rows[name]:
+                self._keep(name, self._read_given(name))
+        if "valid" not in self.sets:
+            tables = [table for table in ("triplets", "target_captions") if survey.rows[table]]
+            languages = (corpus.pivot, corpus.target) if tables == ["triplets"] else (corpus.target,)
+            for name in ("valid", "test"):
+                if name not in self.sets:
+                    self._set_photos_aside(name, tables, languages)
+        if "valid" not in self.sets or corpus.pivot not in self.sets["valid"].languages:
+            self._set_aside_for_the_parts()
+
+    def holds_photo(self, place: int) -> bool:
+        name = self._photos.names[place]
+        same_on_flickr = flickr_id(name) in self._stems or stem(name) in self._flickr_ids
+        return same_on_flickr or self._photos.digests[place] in self._digests
+
+    def sentences(self) -> Iterator[tuple[str, str]]:
+        """The language and the text of every validation and test reference."""
+        for name in self.sets.keys() & {"valid", "test"}:
+            for references in self.sets[name].rows.values():
+                yield from ((language, text) for language, texts in references.items() for text in texts)
+
+    def _read_given(self, name: str) -> HeldOutSet:
+        given = {language for source in self._survey.sources[name] for language in source.languages}
+        held = HeldOutSet(tuple(code for code in (self._corpus.pivot, self._corpus.target) if code in given))
+        mentions = {}
+        for source in self._survey.sources[name]:
+            for row in source.rows():
+                place = self._photos.places[str(row.photo)]
+                held.add(place, source.languages, row.texts)
+                mentions.setdefault(place, (source, row))
+        for place, (source, row) in mentions.items():
+            for language in held.languages:
+                if not held.rows[place][language]:
+                    problem = f"[{name}] has no {language!r} words for the photo {row.photo!r}"
+                    raise source.error_at(row, problem, "Give it a caption, or take it out of this set.")
+        return held
+
+    def _set_aside_for_the_parts(self) -> None:
+        """From the plentiful pairs where there are any, so that the scarce triplets all stay in training."""
+        pivot, target, rows = self._corpus.pivot, self._corpus.target, self._survey.rows
+        self._set_photos_aside(VALID_CAPTIONS, ["pivot_captions" if rows["pivot_captions"] else "triplets"], (pivot,))
+        if rows["translations"] > 1:
+            total = rows["translations"]
+            self.translation_rows = range(0, total, total // _how_many(total))
+            held = HeldOutSet((pivot, target), has_photos=False)
+            pairs = (row.texts for source in self._survey.sources["translations"] for row in source.rows())
+            for number, texts in enumerate(pairs):
+                if number in self.translation_rows:
+                    held.add(number, held.languages, texts)
+            self._keep(VALID_TRANSLATIONS, held, set_aside=True)
+        elif VALID_CAPTIONS in self.sets and not rows["pivot_captions"]:  # the same triplets serve both parts
+            chosen = {self._photos.digests[place] for place in self.sets[VALID_CAPTIONS].rows}
+            self._keep(VALID_TRANSLATIONS, self._collect(["triplets"], (pivot, target), chosen), set_aside=True)
+        else:
+            self._set_photos_aside(VALID_TRANSLATIONS, ["triplets"], (pivot, target))
+
+    def _set_photos_aside(self, name: str, tables: list[str], languages: tuple[str, ...]) -> None:
+        """Take the photos with the lowest digests: a choice that no order of files or rows can change."""
+        written = (photo for table in tables for photo in self._survey.photos[table] if photo in self._photos.places)
+        places = {self._photos.places[photo] for photo in written}
+        digests = sorted({self._photos.digests[place] for place in places if not self.holds_photo(place)})
+        if len(digests) > _how_many(len(digests)):
+            self._keep(name, self._collect(tables, languages, set(digests[: _how_many(len(digests))])), set_aside=True)
+
+    def _collect(self, tables: list[str], languages: tuple[str, ...], digests: set[str]) -> HeldOutSet:
+        held = HeldOutSet(languages)
+        for source in (source for table in tables for source in self._survey.sources[table]):
+            for row in source.rows():
+                place = self._photos.places.get(str(row.photo))
+                if place is not None and self._photos.digests[place] in digests:
+                    held.add(place, source.languages, row.texts)
+        return held
+
+    def _keep(self, name: str, held: HeldOutSet, *, set_aside: bool = False) -> None:
+        held.drop_incomplete_rows()
+        if not held.rows:
+            return
+        self.sets[name] = held
+        if set_aside:
+            self.set_aside.append(name)
+        for place in held.rows if held.has_photos else ():
+            self._digests.add(self._photos.digests[place])
+            self._stems.add(stem(self._photos.names[place]))
+            if on_flickr := flickr_id(self._photos.names[place]):
+                self._flickr_ids.add(on_flickr)
+
+
+def _how_many(total: int) -> int:
+    """At least two, since CIDEr of a single row is always 0."""
+    return max(2, min(MOST_SET_ASIDE, round(total * SHARE_SET_ASIDE)))

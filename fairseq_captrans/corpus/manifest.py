@@ -1,0 +1,93 @@
+"""What a `DATA` folder holds, and under which names. `docs/formats.md` describes the files."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.files import read_record, write_record
+from fairseq_captrans.text.words import TextMode
+
+FILE_NAME = "manifest.json"
+FORMAT = "captrans-data"
+VERSION = 1
+
+CAPTIONS_OF = {"pivot": "pivot_captions", "target": "target_captions"}
+TRAINING_TABLES = ("triplets", *CAPTIONS_OF.values(), "translations", "texts")
+# What the parts validate on when [valid] has no pivot text.
+VALID_CAPTIONS, VALID_TRANSLATIONS = "valid_captions", "valid_translations"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Aligned rows: a sentence in each of `languages`, and perhaps a photo."""
+
+    prefix: str
+    rows: int
+    languages: list[str]
+
+    def text_prefix(self, language: str) -> str:
+        return f"{self.prefix}.{language}"
+
+    @property
+    def photos_file(self) -> str:
+        return f"{self.prefix}.photos.npy"
+
+    @property
+    def likeness_file(self) -> str:
+        return f"{self.prefix}.likeness.npy"
+
+    @property
+    def references_file(self) -> str:
+        return f"{self.prefix}.references.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    pivot: str
+    target: str
+    text: TextMode
+    encoder: str
+    feature_width: int
+    stores: list[str]
+    longest_caption: int  # in tokens
+    tables: dict[str, Table]
+    fingerprint: str  # of all the content
+    files: list[str]
+
+    def rows(self, table: str) -> int:
+        return self.tables[table].rows if table in self.tables else 0
+
+    def language(self, role: str) -> str:
+        return {"pivot": self.pivot, "target": self.target}[role]
+
+    def text_files(self) -> list[str]:
+        """The files that turn text into ids and back."""
+        names = [name(code) for code in (self.pivot, self.target) for name in (dictionary_file, codes_file)]
+        return [name for name in names if name in self.files]
+
+    def write(self, folder: Path) -> None:
+        write_record(folder / FILE_NAME, FORMAT, VERSION, asdict(self))
+
+
+def dictionary_file(language: str) -> str:
+    return f"dict.{language}.txt"
+
+
+def codes_file(language: str) -> str:
+    return f"bpe.{language}.codes"
+
+
+def read_manifest(folder: Path) -> Manifest:
+    if not (folder / FILE_NAME).is_file():
+        raise UserError("this is not prepared data", "Make it with `captrans prepare corpus.toml -o DATA`.", folder)
+    fields = read_record(folder / FILE_NAME, FORMAT, VERSION)
+    return Manifest(**fields | {"tables": {name: Table(**table) for name, table in fields["tables"].items()}})
+
+
+def read_references(folder: Path, table: Table) -> dict[str, Any]:
+    """Of a held-out table: "photos", the names, and "references", every row's sentences as written, by language."""
+    return json.loads((folder / table.references_file).read_text(encoding="utf-8"))

@@ -1,0 +1,78 @@
+"""Pairing any system's captions with their references, by line or by photo."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from fairseq_captrans.corpus.captions import Caption, find_line, names_its_photos, read_captions
+from fairseq_captrans.corpus.lines import read_aligned
+from fairseq_captrans.corpus.names import PhotoIndex
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.progress import say
+from fairseq_captrans.text.words import plain_words
+
+Paired = tuple[list[str], list[list[str]]]  # the captions, and each one's references
+
+
+def pair_with_references(captions_file: Path, reference_files: Sequence[Path], language: str) -> Paired:
+    files = [captions_file, *reference_files]
+    named = [names_its_photos(file) for file in files]
+    if any(named) and not all(named):
+        raise UserError(
+            f"this file does not name its photos, but {files[named.index(True)]} does",
+            "Give only plain files that are aligned by line, or only files that name their photos.",
+            files[named.index(False)],
+        )
+    captions, references = (_by_photo if all(named) else _by_line)(captions_file, reference_files, language)
+    if not captions:
+        raise UserError("there are no captions here", "Check the file.", captions_file)
+    return captions, references
+
+
+def _by_line(captions_file: Path, reference_files: Sequence[Path], language: str) -> Paired:
+    captions, references = [], []
+    for number, (caption, *texts) in read_aligned([captions_file, *reference_files]):
+        if any(plain_words(text, language) for text in texts):
+            captions.append(caption)
+            references.append(texts)
+        elif caption.strip():
+            raise UserError("this line has no reference with words", "Fill it in.", reference_files[0], number)
+    return captions, references
+
+
+def _by_photo(captions_file: Path, reference_files: Sequence[Path], language: str) -> Paired:
+    """Each file of references is matched alone, since two of them may spell a photo's name differently."""
+    rows = list(read_captions(captions_file))
+    references: list[list[str]] = [[] for _ in rows]
+    uncaptioned = 0
+    for file in reference_files:
+        texts, by_id = defaultdict(list), {}
+        for reference in read_captions(file):
+            texts[reference.photo].append(reference.text)
+            if reference.id is not None:
+                by_id[reference.id] = reference.photo
+        index, taken = PhotoIndex(list(texts)), set()
+        for row, found in zip(rows, references, strict=True):
+            try:
+                place = index.find(row.photo)
+            except UserError as error:
+                raise _error_at(captions_file, row, error.problem, error.remedy) from None
+            photo = by_id.get(row.id or "") if place is None else index.names[place]
+            if photo in taken:
+                raise _error_at(captions_file, row, f"{photo!r} has a second caption", "Keep one caption a photo.")
+            if photo is not None:
+                taken.add(photo)
+                found += [text for text in texts[photo] if plain_words(text, language)]
+        uncaptioned = max(uncaptioned, len(texts) - len(taken))
+    for row, found in zip(rows, references, strict=True):
+        if not found:
+            raise _error_at(captions_file, row, f"there is no reference for {row.photo!r}", "Add one, or remove it.")
+    if uncaptioned:
+        say(f"warning: {uncaptioned:,} photos of the references have no caption, and are left out of the scores")
+    return [row.text for row in rows], references
+
+
+def _error_at(path: Path, row: Caption, problem: str, remedy: str) -> UserError:
+    return UserError(problem, remedy, path, row.line or find_line(path, row.photo))

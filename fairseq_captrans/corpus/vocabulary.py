@@ -1,0 +1,27 @@
+"""Each language's one dictionary, and its BPE codes if it has any."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+
+from fairseq_captrans.corpus.manifest import codes_file, dictionary_file
+from fairseq_captrans.text.subwords import learn_merges, segmenter
+
+
+def write_vocabulary(folder: Path, language: str, word_counts: Counter[str], *, merges: int, min_count: int) -> int:
+    """Write the files that `text_files` names, and return the size of the dictionary."""
+    from fairseq.data import Dictionary  # not at the top: worker processes import this package, and need no torch
+
+    codes = learn_merges(word_counts, merges) if merges else ""
+    if codes:
+        (folder / codes_file(language)).write_text(codes, encoding="utf-8", newline="\n")
+    segment = segmenter(codes)
+    dictionary = Dictionary()
+    for word, count in word_counts.items():
+        for token in segment([word]):
+            dictionary.add_symbol(token, n=count)
+    # No filler words to round the size up: a model could say them.
+    dictionary.finalize(threshold=min_count, padding_factor=1)
+    dictionary.save(str(folder / dictionary_file(language)))
+    return len(dictionary)

@@ -1,0 +1,114 @@
+"""One table's examples, and batches of them in fairseq's usual layout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from fairseq.data import FairseqDataset
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from fairseq_captrans.modules.network import shift_right
+from fairseq_captrans.modules.symbols import PAD
+from fairseq_captrans.vision.store import FeatureStore
+
+Batch = dict[str, Any]
+
+
+class Example(NamedTuple):
+    id: int
+    source: Tensor  # features (R, D) or tokens (S,)
+    target: Tensor
+
+
+class Column(Protocol):
+    @property
+    def sizes(self) -> np.ndarray: ...
+
+    def __getitem__(self, row: int) -> Tensor: ...
+
+
+class PhotoColumn:
+    """The features of a table's photos, read when asked for. `places` count through all the stores in turn."""
+
+    def __init__(self, stores: Sequence[FeatureStore], places: np.ndarray) -> None:
+        self._stores, self._places = stores, places
+        self._starts = np.cumsum([0, *map(len, stores)])
+        self.sizes = np.concatenate([store.region_counts for store in stores])[places]
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, row: int) -> Tensor:
+        place = self._places[row]
+        store = self._starts.searchsorted(place, side="right") - 1
+        return torch.from_numpy(self._stores[store][place - self._starts[store]])
+
+
+class SizedDataset(FairseqDataset):
+    """Answers fairseq's questions about sizes for all rows at once, where it would ask about each in turn."""
+
+    sizes: np.ndarray  # (rows, sides)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def size(self, index: int) -> int:
+        return int(self.sizes[index].max())
+
+    num_tokens = size
+
+    def num_tokens_vec(self, indices: np.ndarray) -> np.ndarray:
+        return np.maximum.reduce(list(self.sizes.T))[indices]
+
+    def filter_indices_by_size(self, indices: np.ndarray, max_sizes: Any) -> tuple[np.ndarray, list[int]]:
+        if max_sizes is None:
+            return indices, []
+        fits = self.num_tokens_vec(indices) <= np.min(max_sizes)
+        return indices[fits], indices[~fits].tolist()
+
+
+class Examples(SizedDataset):
+    def __init__(self, source: Column, target: Column, rows: np.ndarray | None = None, split: str = "train") -> None:
+        """With `rows`, only those. Batches carry `split`, since fairseq does not say which set it is validating."""
+        self._source, self._target, self._split = source, target, split
+        self._rows = np.arange(len(target.sizes), dtype=np.int32) if rows is None else rows
+        self.sizes = np.stack([source.sizes[self._rows], target.sizes[self._rows]], axis=1, dtype=np.int32)
+
+    def __getitem__(self, index: int) -> Example:
+        row = int(self._rows[index])
+        return Example(row, self._source[row], self._target[row])
+
+    def collater(self, examples: list[Example]) -> Batch:
+        return collate(examples) | {"split": self._split} if examples else {}
+
+    def random_choice_in_dataset(self, rng: np.random.RandomState, count: int) -> np.ndarray:
+        """For fairseq's sampler, which would otherwise repeat some rows while it leaves others out."""
+        passes, rest = divmod(count, len(self))
+        some = rng.permutation(len(self))[:rest] if rest else np.arange(0)
+        return np.concatenate([np.tile(np.arange(len(self)), passes), some])
+
+
+def collate(examples: Sequence[Example]) -> Batch:
+    """Everything is padded on the right. Features stay in half precision until they are on the device."""
+    source, lengths = pad([example.source for example in examples])
+    target, target_lengths = pad([example.target for example in examples])
+    return {
+        "id": torch.tensor([example.id for example in examples]),
+        "nsentences": len(examples),
+        "ntokens": int(target_lengths.sum()),
+        "net_input": {"src_tokens": source, "src_lengths": lengths, "prev_output_tokens": shift_right(target)},
+        "target": target,
+    }
+
+
+def pad(sequences: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """Features or tokens as one tensor, and their lengths."""
+    lengths = [len(sequence) for sequence in sequences]
+    if len(set(lengths)) == 1:
+        return torch.stack(sequences), torch.tensor(lengths)
+    filler = 0 if sequences[0].is_floating_point() else PAD
+    return pad_sequence(sequences, batch_first=True, padding_value=filler), torch.tensor(lengths)

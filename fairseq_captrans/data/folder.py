@@ -1,0 +1,92 @@
+"""A `DATA` folder, opened. A `RUN` has the same manifest and dictionaries, and opens as far as those go."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from fairseq.data import Dictionary
+from fairseq.data.indexed_dataset import MMapIndexedDataset
+
+from fairseq_captrans.corpus.manifest import Table, dictionary_file, read_manifest, read_references
+from fairseq_captrans.data.examples import Column, Examples, PhotoColumn
+from fairseq_captrans.data.streams import Stream
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.modules.symbols import EOS
+from fairseq_captrans.text.subwords import join_subwords
+from fairseq_captrans.text.words import join_words
+from fairseq_captrans.vision.store import FeatureStore
+
+
+class DataFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest = read_manifest(path)
+        self.dictionaries = {
+            role: Dictionary.load(str(self._file(dictionary_file(self.manifest.language(role)))))
+            for role in ("pivot", "target")
+        }
+
+    def ids_to_text(self, ids: list[int], role: str) -> str:
+        return self.tokens_to_text([self.dictionaries[role][index] for index in ids if index != EOS], role)
+
+    def tokens_to_text(self, tokens: list[str], role: str) -> str:
+        return join_words(join_subwords(tokens), self.manifest.language(role), self.manifest.text)
+
+    def examples(
+        self, table: Table, stream: Stream, *, split: str = "train", most_like_captions: int | None = None
+    ) -> Examples:
+        source = self.photos(table) if stream.reads_photos else self._text(table, "pivot")
+        rows = None
+        if most_like_captions is not None and most_like_captions < table.rows:
+            rows = np.sort(np.argsort(-np.load(self._file(table.likeness_file)), kind="stable")[:most_like_captions])
+        return Examples(source, self._text(table, stream.writes), rows, split)
+
+    def held_out_table(self, split: str, stream: Stream) -> Table:
+        tables = self.manifest.tables
+        table = tables.get(stream.own_valid if split == "valid" and stream.own_valid in tables else split)
+        needed = {self.manifest.language(stream.writes), *([] if stream.reads_photos else [self.manifest.pivot])}
+        if table is None or table.references_file not in self.manifest.files:
+            known = [name for name in ("valid", "test") if name in tables]
+            remedy = f"Its sets are: {', '.join(known) or 'none'}. To add one, give corpus.toml a [valid] or a [test]."
+            raise UserError(f"there is no held-out set {split!r}", remedy, self.path)
+        if lacking := needed - set(table.languages):
+            raise UserError(f"the set {split!r} has no {lacking.pop()!r} text", f"Add it to [{split}].", self.path)
+        return table
+
+    def references(self, table: Table, role: str) -> list[list[str]]:
+        self._file(table.references_file)
+        return read_references(self.path, table)["references"][self.manifest.language(role)]
+
+    def photos(self, table: Table) -> PhotoColumn:
+        return PhotoColumn(self._stores, np.load(self._file(table.photos_file)))
+
+    def _text(self, table: Table, role: str) -> Column:
+        prefix = table.text_prefix(self.manifest.language(role))
+        self._file(f"{prefix}.bin"), self._file(f"{prefix}.idx")
+        return MMapIndexedDataset(str(self.path / prefix))
+
+    @cached_property
+    def _stores(self) -> list[FeatureStore]:
+        stores = [FeatureStore(self._file(name)) for name in self.manifest.stores]
+        for store in stores:
+            check_features(store.path, store.encoder, store.width, self.manifest.encoder, self.manifest.feature_width)
+        return stores
+
+    def _file(self, name: str) -> Path:
+        if not (self.path / name).is_file():
+            raise UserError(
+                "this file of the prepared data is missing", "Run `captrans prepare` again.", self.path / name
+            )
+        return self.path / name
+
+
+def check_features(path: Path, encoder: str, width: int, wanted_encoder: str, wanted_width: int) -> None:
+    if (encoder, width) != (wanted_encoder, wanted_width):
+        raise UserError(
+            f"these are {encoder} features of width {width}, but {wanted_encoder} features of width {wanted_width} "
+            "are needed",
+            f'Prepare the data again with encoder = "{wanted_encoder}".',
+            path,
+        )

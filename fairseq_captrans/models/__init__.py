@@ -1,0 +1,1 @@
+"""The architectures that fairseq knows by name: thin hosts for the networks of `modules`."""

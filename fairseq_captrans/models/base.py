@@ -1,0 +1,91 @@
+"""What the architectures have in common.
+
+fairseq reads a configuration's annotations as types, so no module that defines one may postpone them.
+"""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from fairseq.data import Dictionary
+from fairseq.dataclass import FairseqDataclass
+from fairseq.models import BaseFairseqModel
+from torch import Tensor
+
+from fairseq_captrans.data.streams import Stream
+from fairseq_captrans.decoding.beam import Search, beam_search
+from fairseq_captrans.decoding.pivot import Decoded
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.modules.network import Network
+
+
+def option(default: Any, help: str) -> Any:
+    """A field of a fairseq configuration, which becomes a flag."""
+    return field(default=default, metadata={"help": help})
+
+
+@dataclass
+class ModelConfig(FairseqDataclass):
+    max_caption_tokens: int = option(0, "limit of sampling and search (default: 50, or the longest training caption)")
+
+
+class CaptransModel(BaseFairseqModel):
+    """Reads `src_tokens`, which for a photo are its features, and writes a sentence."""
+
+    def __init__(self, cfg: Any, dictionaries: dict[str, Dictionary]) -> None:
+        """`dictionaries` are those that the model uses, by role. Weights trained with others are refused."""
+        super().__init__()
+        self.cfg = cfg
+        self._roles = list(dictionaries)
+        for role, dictionary in dictionaries.items():
+            self.register_buffer(f"{role}_dictionary_id", dictionary_id(dictionary))
+
+    @classmethod
+    def stream(cls, cfg: Any) -> Stream:
+        """The kind of example that a model with this configuration learns from and is scored on."""
+        raise NotImplementedError
+
+    @property
+    def network(self) -> Network:
+        """The network that writes the output."""
+        raise NotImplementedError
+
+    def forward(self, *args: Any, through: Callable[[Any], Any] | None = None, **net_input: Any) -> Any:
+        """The logits, as fairseq's criterions and scorer expect them; or else `through(self)`.
+
+        torch's DistributedDataParallel only follows what happens inside one call of `forward`, so a criterion with
+        several losses computes them in `through`.
+        """
+        return through(self) if through else (self.logits(*args, **net_input), None)
+
+    def logits(self, src_tokens: Tensor, src_lengths: Tensor, prev_output_tokens: Tensor) -> Tensor:
+        return self.network(src_tokens, src_lengths, prev_output_tokens)
+
+    def loss(self, source: Tensor, lengths: Tensor, target: Tensor, *, label_smoothing: float = 0.0) -> Tensor:
+        return self.network.loss(source, lengths, target, label_smoothing=label_smoothing)
+
+    def decode(self, source: Tensor, lengths: Tensor, search: Search) -> list[Decoded]:
+        return [Decoded(hypotheses) for hypotheses in beam_search(self.network, source, lengths, search)]
+
+    def get_normalized_probs(self, net_output: tuple[Tensor, Any], log_probs: bool, sample: Any = None) -> Tensor:
+        logits = net_output[0].float()
+        return logits.log_softmax(dim=-1) if log_probs else logits.softmax(dim=-1)
+
+    def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
+        """fairseq calls this before it loads weights, whichever command or flag asked for them."""
+        for role in self._roles:
+            stored = state_dict.get(f"{role}_dictionary_id")
+            if stored is not None and int(stored) != int(self.get_buffer(f"{role}_dictionary_id")):
+                raise UserError(
+                    f"this checkpoint was trained with another {role} dictionary than the data's",
+                    "Use the prepared data that it was trained on, or train it again on this data.",
+                )
+        super().upgrade_state_dict_named(state_dict, name)
+
+
+def dictionary_id(dictionary: Dictionary) -> Tensor:
+    """A hash of the words and their order. It has 48 bits, so that averaging checkpoints leaves it as it is."""
+    digest = hashlib.sha256("\n".join(dictionary.symbols).encode()).digest()
+    return torch.tensor(int.from_bytes(digest[:6]))

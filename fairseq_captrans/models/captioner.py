@@ -1,0 +1,63 @@
+"""`--arch attention_captioner`: a photo to one language."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fairseq.data import Dictionary
+from fairseq.dataclass import ChoiceEnum
+from fairseq.models import register_model
+
+from fairseq_captrans.data.streams import PHOTO_TO_PIVOT, PHOTO_TO_TARGET, Stream
+from fairseq_captrans.models.base import CaptransModel, ModelConfig, option
+from fairseq_captrans.modules.network import Network, build_captioner
+
+Language: Any = ChoiceEnum(["pivot", "target"])
+
+
+@dataclass
+class CaptionerOptions(ModelConfig):
+    """The defaults are the paper's."""
+
+    captioner_dim: int = option(512, "width of the captioner's regions, embeddings, attention and LSTM")
+    captioner_dropout: float = option(0.5, "the captioner's dropout")
+    captioner_query_new_state: bool = option(False, "attend with the LSTM's new state, not its previous one")
+    captioner_tie_embeddings: bool = option(False, "use the word embeddings as the output layer")
+    normalize_features: bool = option(False, "layer-normalise each region's features")
+    feature_dim: int = option(0, "width of the features; taken from the data")
+    feature_encoder: str = option("", "name of the features' encoder; taken from the data")
+
+
+@dataclass
+class CaptionerConfig(CaptionerOptions):
+    caption_language: Language = option("pivot", "the language to caption in")
+
+
+def captioner_network(cfg: CaptionerOptions, dictionary: Dictionary) -> Network:
+    return build_captioner(
+        cfg.feature_dim,
+        len(dictionary),
+        cfg.captioner_dim,
+        dropout=cfg.captioner_dropout,
+        normalize_features=cfg.normalize_features,
+        query_new_state=cfg.captioner_query_new_state,
+        tie_embeddings=cfg.captioner_tie_embeddings,
+    )
+
+
+@register_model("attention_captioner", dataclass=CaptionerConfig)
+class AttentionCaptioner(CaptransModel):
+    def __init__(self, cfg: CaptionerConfig, dictionary: Dictionary) -> None:
+        super().__init__(cfg, {self.stream(cfg).writes: dictionary})
+        self.captioner = captioner_network(cfg, dictionary)
+
+    @classmethod
+    def build_model(cls, cfg: CaptionerConfig, task: Any) -> "AttentionCaptioner":
+        return cls(cfg, task.target_dictionary)
+
+    @classmethod
+    def stream(cls, cfg: CaptionerConfig) -> Stream:
+        return PHOTO_TO_TARGET if str(cfg.caption_language) == "target" else PHOTO_TO_PIVOT
+
+    @property
+    def network(self) -> Network:
+        return self.captioner

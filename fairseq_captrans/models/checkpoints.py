@@ -1,0 +1,59 @@
+"""Reading checkpoints, and starting the joint model from those of its parts."""
+
+from __future__ import annotations
+
+import pickle
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.models.base import CaptransModel, ModelConfig
+from fairseq_captrans.models.captioner import CaptionerOptions
+from fairseq_captrans.models.translator import TranslatorConfig
+
+_OPTIONS_OF_PART = {"captioner": CaptionerOptions, "translator": TranslatorConfig}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    cfg: dict[str, Any]
+    weights: dict[str, Tensor]
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """The file is mapped, not read, so a look at the configuration costs little. No code in it is run."""
+    if not path.is_file():
+        raise UserError("no such checkpoint", "Check the path.", path)
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        return Checkpoint(path, dict(state["cfg"]), state["model"])
+    except (RuntimeError, OSError, ValueError, KeyError, TypeError, pickle.UnpicklingError) as error:
+        remedy = "It is damaged, or comes from another model. Give a checkpoint that this plugin wrote."
+        raise UserError("cannot read this as a checkpoint", remedy, path) from error
+
+
+def adopt_shape(cfg: Any, part: str, checkpoint: Checkpoint) -> None:
+    """Take over the options of `part` that its weights depend on, so that nobody has to repeat them."""
+    saved = checkpoint.cfg["model"]
+    if not any(name.startswith(f"{part}.") for name in checkpoint.weights) or saved.get("caption_language") == "target":
+        wanted = "a captioner of the pivot language" if part == "captioner" else "a translator"
+        remedy = f"Give --{part}-checkpoint a checkpoint of `--arch attention_{part}`."
+        raise UserError(f"this checkpoint does not hold {wanted}", remedy, checkpoint.path)
+    free = {field.name for field in fields(ModelConfig)} | {f"{part}_dropout"}
+    for field in fields(_OPTIONS_OF_PART[part]):
+        if field.name not in free:
+            setattr(cfg, field.name, saved[field.name])
+
+
+def load_part(model: CaptransModel, part: str, checkpoint: Checkpoint) -> None:
+    used = (f"{part}.", "pivot_dictionary_id", *(["target_dictionary_id"] if part == "translator" else []))
+    weights = {name: tensor for name, tensor in checkpoint.weights.items() if name.startswith(used)}
+    try:
+        model.load_state_dict(model.state_dict() | weights)
+    except UserError as error:
+        raise UserError(error.problem, error.remedy, checkpoint.path) from None

@@ -1,0 +1,50 @@
+"""The translator as fairseq's own `SequenceGenerator` wants to see it, for the stock `translation` task."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fairseq.data import Dictionary
+from fairseq.models import FairseqEncoder, FairseqIncrementalDecoder
+from torch import Tensor
+
+from fairseq_captrans.modules.attention import Memory
+from fairseq_captrans.modules.decoder import FreeStepper, State
+from fairseq_captrans.modules.network import Network
+from fairseq_captrans.modules.symbols import PAD
+
+
+def pad_on_the_right(tokens: Tensor) -> Tensor:
+    """The stock task pads its sources on the left."""
+    return tokens.gather(1, (tokens == PAD).int().argsort(dim=1, stable=True))
+
+
+class EncoderAdapter(FairseqEncoder):
+    def __init__(self, network: Network, dictionary: Dictionary) -> None:
+        super().__init__(dictionary)
+        self.network = network
+
+    def forward(self, src_tokens: Tensor, src_lengths: Tensor) -> tuple[State, Memory]:
+        return self.network.decoder.start(self.network.encoder(pad_on_the_right(src_tokens), src_lengths))
+
+    def reorder_encoder_out(self, encoder_out: tuple[State, Memory], new_order: Tensor) -> tuple[State, Memory]:
+        state, memory = encoder_out
+        return state.select(new_order), memory.select(new_order)
+
+
+class DecoderAdapter(FairseqIncrementalDecoder):
+    def __init__(self, network: Network, dictionary: Dictionary) -> None:
+        super().__init__(dictionary)
+        self.network = network
+
+    def forward(
+        self, prev_output_tokens: Tensor, encoder_out: tuple[State, Memory], incremental_state: dict[str, Any]
+    ) -> tuple[Tensor, None]:
+        first_state, memory = encoder_out
+        embedded = self.network.decoder.embedding(prev_output_tokens[:, -1])
+        state = incremental_state.get("state", first_state)
+        logits, incremental_state["state"] = FreeStepper(self.network.decoder).predict(embedded, state, memory)
+        return logits.unsqueeze(1), None
+
+    def reorder_incremental_state(self, incremental_state: dict[str, Any], new_order: Tensor) -> None:
+        incremental_state["state"] = incremental_state["state"].select(new_order)

@@ -1,0 +1,74 @@
+"""`--arch attention_translator`: the pivot to the target. It also runs under fairseq's stock `translation` task."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fairseq.data import Dictionary
+from fairseq.models import register_model
+from torch import Tensor
+
+from fairseq_captrans.data.streams import PIVOT_TO_TARGET, Stream
+from fairseq_captrans.models.base import CaptransModel, ModelConfig, option
+from fairseq_captrans.models.generator_adapters import DecoderAdapter, EncoderAdapter, pad_on_the_right
+from fairseq_captrans.modules.network import Network, build_translator
+
+
+@dataclass
+class TranslatorConfig(ModelConfig):
+    """The defaults are the paper's."""
+
+    translator_dim: int = option(512, "width of the translator's embeddings, attention and LSTM")
+    translator_encoder_dim: int = option(512, "width of each direction of the translator's GRU")
+    translator_dropout: float = option(0.5, "the translator's dropout")
+    translator_query_new_state: bool = option(False, "attend with the LSTM's new state, not its previous one")
+    translator_tie_embeddings: bool = option(False, "use the target embeddings as the output layer")
+
+
+def translator_network(cfg: TranslatorConfig, pivot: Dictionary, target: Dictionary) -> Network:
+    return build_translator(
+        len(pivot),
+        len(target),
+        cfg.translator_dim,
+        cfg.translator_encoder_dim,
+        dropout=cfg.translator_dropout,
+        query_new_state=cfg.translator_query_new_state,
+        tie_embeddings=cfg.translator_tie_embeddings,
+    )
+
+
+@register_model("attention_translator", dataclass=TranslatorConfig)
+class AttentionTranslator(CaptransModel):
+    def __init__(self, cfg: TranslatorConfig, pivot: Dictionary, target: Dictionary) -> None:
+        super().__init__(cfg, {"pivot": pivot, "target": target})
+        self.translator = translator_network(cfg, pivot, target)
+        # In a tuple, so that torch does not take them for submodules and save every weight three times.
+        self._adapters = EncoderAdapter(self.translator, pivot), DecoderAdapter(self.translator, target)
+
+    @classmethod
+    def build_model(cls, cfg: TranslatorConfig, task: Any) -> "AttentionTranslator":
+        return cls(cfg, task.source_dictionary, task.target_dictionary)
+
+    @classmethod
+    def stream(cls, cfg: TranslatorConfig) -> Stream:
+        return PIVOT_TO_TARGET
+
+    @property
+    def network(self) -> Network:
+        return self.translator
+
+    @property
+    def encoder(self) -> EncoderAdapter:
+        return self._adapters[0]
+
+    @property
+    def decoder(self) -> DecoderAdapter:
+        return self._adapters[1]
+
+    def max_decoder_positions(self) -> int:
+        return self.decoder.max_positions()
+
+    def logits(self, src_tokens: Tensor, src_lengths: Tensor, prev_output_tokens: Tensor) -> Tensor:
+        return super().logits(pad_on_the_right(src_tokens), src_lengths, prev_output_tokens)
+
+    def loss(self, source: Tensor, lengths: Tensor, target: Tensor, *, label_smoothing: float = 0.0) -> Tensor:
+        return super().loss(pad_on_the_right(source), lengths, target, label_smoothing=label_smoothing)

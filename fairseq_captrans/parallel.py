@@ -1,0 +1,45 @@
+"""Working ahead on a stream, in order and in bounded memory."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from itertools import chain, islice
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Starting worker processes takes longer than this many chunks of text do.
+CHUNKS_WORTH_NO_WORKERS = 4
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
+
+
+def map_ahead(
+    executor: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Iterator[Result]:
+    """Like `executor.map`, which would take in all of `items` at once."""
+    pending: deque[Future[Result]] = deque()
+    for item in items:
+        pending.append(executor.submit(function, item))
+        if len(pending) > ahead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def map_on_every_core(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    # Unlike multiprocessing's, these workers neither fork a process with threads nor import the caller's script.
+    from joblib.externals.loky import cpu_count, get_reusable_executor
+
+    remaining = iter(items)
+    first = list(islice(remaining, CHUNKS_WORTH_NO_WORKERS + 1))
+    if len(first) <= CHUNKS_WORTH_NO_WORKERS:
+        return map(function, first)
+    return map_ahead(get_reusable_executor(), function, chain(first, remaining), 2 * cpu_count())

@@ -1,0 +1,93 @@
+"""The settings of every stage, by preset."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+Flags = dict[str, str | int | float | bool]  # fairseq's flags without their dashes; True for one without a value
+
+
+@dataclass(frozen=True)
+class Training:
+    epochs: int
+    learning_rate: float
+    batch_size: int
+    min_updates: int = 0  # little data gets more epochs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    captioner: Training
+    translator: Training
+    monolingual: Training
+    joint: Training
+    captioner_shape: Flags = field(default_factory=dict)
+    translator_shape: Flags = field(default_factory=dict)
+    every_stage: Flags = field(default_factory=dict)
+    decay: bool = False  # warm the learning rate up, then lower it linearly to 0
+    favour_captions: bool = False  # the translator repeats the triplets, and reads only the pairs most like captions
+
+
+def _captioner(width: int, dropout: float) -> Flags:
+    return {
+        "captioner-dim": width,
+        "captioner-dropout": dropout,
+        "captioner-query-new-state": True,
+        "captioner-tie-embeddings": True,
+        "normalize-features": True,
+    }
+
+
+def _translator(width: int, dropout: float) -> Flags:
+    return {
+        "translator-dim": width,
+        "translator-encoder-dim": width // 2,
+        "translator-dropout": dropout,
+        "translator-query-new-state": True,
+        "translator-tie-embeddings": True,
+    }
+
+
+_DEFAULT = Preset(
+    captioner=Training(5, 1.5e-3, 64, min_updates=1200),
+    translator=Training(7, 3e-3, 64, min_updates=1200),
+    monolingual=Training(12, 1.5e-3, 32, min_updates=600),
+    joint=Training(4, 4e-5, 32),
+    captioner_shape=_captioner(384, 0.4),
+    translator_shape=_translator(256, 0.25),
+    every_stage={"label-smoothing": 0.1, "clip-norm": 1.0},
+    decay=True,
+    favour_captions=True,
+)
+
+PRESETS = {
+    "default": _DEFAULT,
+    # The architectures' and the criterion's own defaults are the paper's.
+    "paper": Preset(
+        captioner=Training(50, 4e-4, 32),
+        translator=Training(50, 4e-4, 32),
+        monolingual=Training(50, 4e-4, 32),
+        joint=Training(50, 4e-5, 32),
+        every_stage={"patience": 20, "max-caption-tokens": 50},
+    ),
+    "demo": replace(
+        _DEFAULT,
+        captioner=Training(12, 5e-3, 64),
+        translator=Training(5, 8e-3, 64),
+        monolingual=Training(40, 5e-3, 32),
+        joint=Training(3, 2e-4, 32),
+        captioner_shape=_captioner(96, 0.1),
+        translator_shape=_translator(64, 0.1),
+        every_stage={"clip-norm": 1.0, "max-caption-tokens": 16},
+    ),
+    "tiny": replace(
+        _DEFAULT,
+        captioner=Training(2, 1e-2, 32),
+        translator=Training(2, 1e-2, 32),
+        monolingual=Training(2, 1e-2, 32),
+        joint=Training(1, 1e-3, 32),
+        captioner_shape=_captioner(32, 0.1),
+        translator_shape=_translator(32, 0.1),
+        every_stage={"clip-norm": 1.0, "max-caption-tokens": 20},
+    ),
+}

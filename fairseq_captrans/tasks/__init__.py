@@ -1,0 +1,1 @@
+"""The task that fairseq knows by name, and its helpers."""

@@ -1,0 +1,98 @@
+"""The plugin's search behind `fairseq-generate`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fairseq_captrans.data.examples import Batch
+from fairseq_captrans.data.folder import DataFolder
+from fairseq_captrans.decoding.beam import Hypothesis, Search
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.hardware import autocast
+from fairseq_captrans.models.base import CaptransModel
+from fairseq_captrans.modules.symbols import EOS
+
+# fairseq's options that this search lacks, with the values that mean "off". They are refused rather than ignored.
+_UNSUPPORTED = {
+    "sampling": False,
+    "temperature": 1.0,
+    "diverse_beam_groups": -1,
+    "diversity_rate": -1.0,
+    "no_repeat_ngram_size": 0,
+    "match_source_len": False,
+    "max_len_a": 0,
+    "prefix_size": 0,
+    "constraints": None,
+    "print_alignment": None,
+    "lm_path": None,
+}
+_FAIRSEQ_MAX_LEN_B = 200
+
+
+def search_from_options(options: Any, max_length: int) -> Search:
+    for name, off in _UNSUPPORTED.items():
+        if getattr(options, name, off) != off:
+            raise UserError(
+                f"--{name.replace('_', '-')} does not apply to this task's search",
+                "It takes --beam, --nbest, --lenpen, --unnormalized, --min-len, --max-len-b and --score-reference.",
+            )
+    return Search(
+        beam_size=options.beam,
+        max_length=max_length if options.max_len_b == _FAIRSEQ_MAX_LEN_B else options.max_len_b,
+        min_length=options.min_len,
+        length_penalty=0.0 if options.unnormalized else options.lenpen,
+    )
+
+
+class Generator:
+    """Returns hypotheses in fairseq's form, and prints the `PIVOT-<id>` lines, for which fairseq has no place."""
+
+    eos = EOS
+
+    def __init__(self, data: DataFolder, search: Search, precision: str, pivot_file: Path | None, quiet: bool) -> None:
+        self._data, self._search, self._precision = data, search, precision
+        self._pivot_file, self._quiet = pivot_file, quiet
+        if pivot_file:
+            pivot_file.unlink(missing_ok=True)
+
+    def generate(self, models: list[CaptransModel], sample: Batch, **_: Any) -> list[list[dict[str, Any]]]:
+        if len(models) > 1:
+            raise UserError("this task does not decode with ensembles", "Give --path one checkpoint.")
+        source, lengths = sample["net_input"]["src_tokens"], sample["net_input"]["src_lengths"]
+        with autocast(source.device, self._precision):
+            decoded = models[0].decode(source, lengths, self._search)
+        pivots = zip(sample["id"].tolist(), (result.pivot for result in decoded), strict=True)
+        self._print([f"PIVOT-{id}\t{self._data.ids_to_text(pivot.tokens, 'pivot')}\n" for id, pivot in pivots if pivot])
+        return [[_in_fairseq_form(hypothesis) for hypothesis in result.hypotheses] for result in decoded]
+
+    def _print(self, lines: list[str]) -> None:
+        if self._quiet or not lines:
+            return
+        if self._pivot_file is None:
+            print(*lines, sep="", end="")
+        else:
+            with self._pivot_file.open("a", encoding="utf-8") as file:
+                file.writelines(lines)
+
+
+class Detokenizer:
+    """Stands where fairseq expects a BPE, so that `D-` and `T-` lines hold plain text."""
+
+    def __init__(self, data: DataFolder, role: str) -> None:
+        self._data, self._role = data, role
+
+    def decode(self, line: str) -> str:
+        return self._data.tokens_to_text(line.split(), self._role)
+
+
+def _in_fairseq_form(hypothesis: Hypothesis) -> dict[str, Any]:
+    return {
+        "tokens": torch.tensor(hypothesis.tokens),
+        "score": hypothesis.score,
+        "positional_scores": torch.tensor(hypothesis.token_scores),
+        "attention": None,
+        "alignment": None,
+    }

@@ -1,0 +1,172 @@
+"""`--task triplet_pair_caption`: trains the joint model or either part. The architecture says which."""
+
+from __future__ import annotations
+
+import gc
+import logging
+from pathlib import Path
+from typing import Any
+
+import torch
+from fairseq import metrics, utils
+from fairseq.data import Dictionary
+from fairseq.models import ARCH_MODEL_REGISTRY
+from fairseq.tasks import FairseqTask, register_task
+from omegaconf import OmegaConf
+
+from fairseq_captrans.data.epochs import Draw, Epochs
+from fairseq_captrans.data.examples import Batch, Examples
+from fairseq_captrans.data.folder import DataFolder, check_features
+from fairseq_captrans.data.streams import PHOTO_TO_PIVOT, PHOTO_TO_TARGET, PIVOT_TO_TARGET, Mix, Stream
+from fairseq_captrans.decoding.beam import Search
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.hardware import autocast
+from fairseq_captrans.models.base import CaptransModel
+from fairseq_captrans.models.checkpoints import adopt_shape, load_part, read_checkpoint
+from fairseq_captrans.models.pivot import PivotCaptioner
+from fairseq_captrans.tasks.config import TaskConfig, check_training_options
+from fairseq_captrans.tasks.generation import Detokenizer, Generator, search_from_options
+from fairseq_captrans.tasks.validation import ValidationCaptions
+
+logger = logging.getLogger(__name__)
+
+AUXILIARY_STREAMS = {"caption": PHOTO_TO_PIVOT, "translation": PIVOT_TO_TARGET}
+
+
+@register_task("triplet_pair_caption", dataclass=TaskConfig)
+class TripletPairCaptionTask(FairseqTask):
+    cfg: TaskConfig
+
+    def __init__(self, cfg: TaskConfig) -> None:
+        super().__init__(cfg)
+        self.data = DataFolder(Path(cfg.data))
+        self.precision = str(cfg.precision)
+        self._stream, self._is_joint = PHOTO_TO_TARGET, True
+        self._references: dict[str, list[list[str]]] = {}  # by split
+        self._validation = ValidationCaptions()
+        if cfg.path:  # fairseq-generate asks for the dictionaries before it loads the model
+            self._serve(OmegaConf.create(read_checkpoint(Path(utils.split_paths(cfg.path)[0])).cfg["model"]))
+
+    @property
+    def pivot_dictionary(self) -> Dictionary:
+        return self.data.dictionaries["pivot"]
+
+    @property
+    def source_dictionary(self) -> Dictionary | None:
+        return None if self._stream.reads_photos else self.pivot_dictionary
+
+    @property
+    def target_dictionary(self) -> Dictionary:
+        return self.data.dictionaries[self._stream.writes]
+
+    # The model
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> CaptransModel:
+        """What the data and the parts decide goes into `cfg`, and with it into the checkpoints."""
+        self._serve(cfg)
+        parts = {}
+        if not from_checkpoint:
+            check_training_options(self.cfg)
+            paths = {"captioner": self.cfg.captioner_checkpoint, "translator": self.cfg.translator_checkpoint}
+            parts = {part: read_checkpoint(Path(path)) for part, path in paths.items() if path}
+        for part, checkpoint in parts.items():
+            if not self._is_joint:
+                raise UserError(f"--{part}-checkpoint is for --arch pivot_captioner", "Use --finetune-from-model.")
+            adopt_shape(cfg, part, checkpoint)
+
+        manifest = self.data.manifest
+        cfg.max_caption_tokens = cfg.max_caption_tokens or max(Search.max_length, manifest.longest_caption)
+        if self._stream.reads_photos:
+            cfg.feature_encoder = cfg.feature_encoder or manifest.encoder
+            cfg.feature_dim = cfg.feature_dim or manifest.feature_width
+            check_features(
+                self.data.path, manifest.encoder, manifest.feature_width, cfg.feature_encoder, cfg.feature_dim
+            )
+
+        model = super().build_model(cfg, from_checkpoint)
+        for part, checkpoint in parts.items():
+            load_part(model, part, checkpoint)
+            logger.info("the %s starts from %s", part, checkpoint.path)
+        return model
+
+    def _serve(self, model_cfg: Any) -> None:
+        architecture = ARCH_MODEL_REGISTRY.get(model_cfg._name)
+        if architecture is None or not issubclass(architecture, CaptransModel):
+            known = ", ".join(name for name, cls in ARCH_MODEL_REGISTRY.items() if issubclass(cls, CaptransModel))
+            raise UserError(f"this task cannot use the architecture {model_cfg._name}", f"It knows: {known}.")
+        self._stream, self._is_joint = architecture.stream(model_cfg), issubclass(architecture, PivotCaptioner)
+
+    # The data
+
+    def load_dataset(self, split: str, combine: bool = False, task_cfg: Any = None, **kwargs: Any) -> None:
+        if split == "train":
+            self.datasets[split] = self._training_epochs(kwargs.get("epoch", 1))
+            return
+        table = self.data.held_out_table(split, self._stream)
+        self.datasets[split] = self.data.examples(table, self._stream, split=split)
+        self._references[split] = self.data.references(table, self._stream.writes)
+
+    def _training_epochs(self, epoch: int) -> Epochs:
+        """An epoch is one pass over the model's own stream. The auxiliary streams are drawn to the same size."""
+        cfg, manifest = self.cfg, self.data.manifest
+        mix = Mix(
+            max_translation_pairs=cfg.max_translation_pairs,
+            triplet_repeats=cfg.triplet_repeats,
+            triplet_share=cfg.triplet_share,
+        )
+        counts = mix.epoch(manifest, self._stream)
+        if not counts:
+            raise UserError(
+                "there is nothing here for this model to learn", f"It needs {self._stream.needs}.", cfg.data
+            )
+
+        def draw(stream: Stream, weights: dict[str, Any], number: int) -> Draw:
+            corpora = {name: self._corpus(name, stream) for name in weights}
+            seed = cfg.seed * (1 + len(AUXILIARY_STREAMS)) + number  # no two streams of any two seeds share one
+            return Draw(corpora, weights, size=sum(counts.values()), seed=seed, pool=cfg.length_pool)
+
+        auxiliary = {
+            name: draw(stream, weights, number)
+            for number, (name, stream) in enumerate(AUXILIARY_STREAMS.items(), 1)
+            if self._is_joint and (weights := mix.auxiliary_weights(manifest, stream))
+        }
+        return Epochs(draw(self._stream, counts, 0), auxiliary, epoch)
+
+    def _corpus(self, table: str, stream: Stream) -> Examples:
+        limit = self.cfg.max_translation_pairs if table == "translations" else 0
+        return self.data.examples(self.data.manifest.tables[table], stream, most_like_captions=limit or None)
+
+    def begin_epoch(self, epoch: int, model: CaptransModel) -> None:
+        gc.collect()  # the last epoch's loader keeps its worker processes until it is collected
+
+    # Validation
+
+    def valid_step(self, sample: Batch, model: CaptransModel, criterion: Any) -> tuple[Any, int, dict[str, Any]]:
+        loss, sample_size, log = super().valid_step(sample, model, criterion)
+        source, lengths = sample["net_input"]["src_tokens"], sample["net_input"]["src_lengths"]
+        search = Search(beam_size=self.cfg.valid_beam, max_length=model.cfg.max_caption_tokens)
+        with torch.no_grad(), autocast(source.device, self.precision):
+            decoded = model.decode(source, lengths, search)
+        captions = [self.data.ids_to_text(result.hypotheses[0].tokens, self._stream.writes) for result in decoded]
+        self._validation.add(sample["id"].tolist(), captions, self._references[sample["split"]])
+        if self.cfg.best_checkpoint_metric == "cider":
+            metrics.log_scalar("cider", 0.0)  # fairseq looks this key up before it calls `post_validate`
+        return loss, sample_size, log
+
+    def post_validate(self, model: CaptransModel, stats: dict[str, Any], aggregator: Any) -> None:
+        stats["cider"] = round(self._validation.finish(self.data.manifest.language(self._stream.writes)), 3)
+        if "best_cider" in stats:
+            stats["best_cider"] = max(stats["best_cider"], stats["cider"])
+
+    # fairseq-generate
+
+    def build_generator(self, models: list[CaptransModel], args: Any, **kwargs: Any) -> Any:
+        if args.score_reference:
+            return super().build_generator(models, args)
+        cfg = self.cfg
+        search = search_from_options(args, models[0].cfg.max_caption_tokens)
+        pivot_file = Path(cfg.results_path, f"generate-{cfg.gen_subset}.pivot.txt") if cfg.results_path else None
+        return Generator(self.data, search, self.precision, pivot_file, cfg.quiet)
+
+    def build_bpe(self, args: Any) -> Any:
+        return super().build_bpe(args) or Detokenizer(self.data, self._stream.writes)
