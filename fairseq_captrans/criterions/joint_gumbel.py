@@ -11,12 +11,12 @@ from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import FairseqDataclass
 from torch import Tensor
 
-from fairseq_captrans.data.examples import Batch
+from fairseq_captrans.data.examples import Batch, tensors
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.hardware import autocast
 from fairseq_captrans.models.base import CaptransModel, option
 from fairseq_captrans.models.pivot import PivotCaptioner
-from fairseq_captrans.modules.gumbel import gumbel_noise, joint_loss
+from fairseq_captrans.modules.gumbel import Noise, gumbel_noise, joint_loss
 
 LOSSES = ("joint", "caption", "translation")
 
@@ -51,27 +51,30 @@ class JointGumbelCriterion(FairseqCriterion):
             log[f"{name}_loss"] = parts[name].detach() if name in parts else 0.0
         return loss, 1, log
 
+    def noise(self, model: PivotCaptioner) -> Noise:
+        return gumbel_noise(model.captioner.decoder.output.out_features)
+
     def _losses(self, model: CaptransModel, sample: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         if not isinstance(model, PivotCaptioner):
-            return model.loss(*_tensors(sample), label_smoothing=self.label_smoothing), {}
+            return model.loss(*tensors(sample), label_smoothing=self.label_smoothing), {}
         if not model.training:  # without noise, so that checkpoints are compared on equal terms
             return self._joint(model, sample, noise=None), {}
 
         parts = {}
         if self.weights["joint"]:
-            parts["joint"] = self._joint(model, sample, gumbel_noise(model.captioner.decoder.output.out_features))
+            parts["joint"] = self._joint(model, sample, self.noise(model))
         for name, network in [("caption", model.captioner), ("translation", model.translator)]:
             if self.weights[name]:
                 if name not in sample:
                     raise UserError(f"the data has nothing for the {name} loss", f"Pass --{name}-weight 0.")
-                parts[name] = network.loss(*_tensors(sample[name]), label_smoothing=self.label_smoothing)
+                parts[name] = network.loss(*tensors(sample[name]), label_smoothing=self.label_smoothing)
         return torch.stack([self.weights[name] * part for name, part in parts.items()]).sum(), parts
 
-    def _joint(self, model: PivotCaptioner, batch: Batch, noise: Any) -> Tensor:
+    def _joint(self, model: PivotCaptioner, batch: Batch, noise: Noise | None) -> Tensor:
         return joint_loss(
             model.captioner,
             model.translator,
-            *_tensors(batch),
+            *tensors(batch),
             temperature=self.temperature,
             max_length=model.cfg.max_caption_tokens,
             noise=noise,
@@ -92,7 +95,3 @@ class JointGumbelCriterion(FairseqCriterion):
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:
         return True
-
-
-def _tensors(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-    return batch["net_input"]["src_tokens"], batch["net_input"]["src_lengths"], batch["target"]

@@ -105,6 +105,11 @@ def collate(examples: Sequence[Example]) -> Batch:
     }
 
 
+def tensors(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    """The source, its lengths, and the target."""
+    return batch["net_input"]["src_tokens"], batch["net_input"]["src_lengths"], batch["target"]
+
+
 def pad(sequences: list[Tensor]) -> tuple[Tensor, Tensor]:
     """Features or tokens as one tensor, and their lengths."""
     lengths = [len(sequence) for sequence in sequences]

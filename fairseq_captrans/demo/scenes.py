@@ -61,8 +61,8 @@ def all_scenes() -> list[Scene]:
 def draw(scene: Scene, rng: random.Random) -> Image.Image:
     """Where the figures stand, and their exact shade, is left to chance."""
     image = Image.new("RGB", (CELLS * CELL, CELLS * CELL), "white")
-    across = rng.choice([1, 2])
-    for figure, along in [(scene.first, 0), (scene.second, CELLS - 1)]:
+    across = rng.randrange(CELLS)
+    for figure, along in zip((scene.first, scene.second), sorted(rng.sample(range(CELLS), 2)), strict=True):
         column, row = (across, along) if scene.relation == "above" else (along, across)
         x, y = ((cell + 0.5) * CELL + rng.uniform(-1.5, 1.5) for cell in (column, row))
         red, green, blue = (channel + rng.randint(-15, 15) for channel in COLOURS[figure.colour][0])

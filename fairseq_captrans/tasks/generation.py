@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from fairseq_captrans.data.examples import Batch
+from fairseq_captrans.data.examples import Batch, tensors
 from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.decoding.beam import Hypothesis, Search
 from fairseq_captrans.errors import UserError
@@ -58,10 +58,10 @@ class Generator:
         if pivot_file:
             pivot_file.unlink(missing_ok=True)
 
-    def generate(self, models: list[CaptransModel], sample: Batch, **_: Any) -> list[list[dict[str, Any]]]:
+    def generate(self, models: list[CaptransModel], sample: Batch, **unused: Any) -> list[list[dict[str, Any]]]:
         if len(models) > 1:
             raise UserError("this task does not decode with ensembles", "Give --path one checkpoint.")
-        source, lengths = sample["net_input"]["src_tokens"], sample["net_input"]["src_lengths"]
+        source, lengths, _ = tensors(sample)
         with autocast(source.device, self._precision):
             decoded = models[0].decode(source, lengths, self._search)
         pivots = zip(sample["id"].tolist(), (result.pivot for result in decoded), strict=True)

@@ -15,7 +15,7 @@ from fairseq.tasks import FairseqTask, register_task
 from omegaconf import OmegaConf
 
 from fairseq_captrans.data.epochs import Draw, Epochs
-from fairseq_captrans.data.examples import Batch, Examples
+from fairseq_captrans.data.examples import Batch, Examples, tensors
 from fairseq_captrans.data.folder import DataFolder, check_features
 from fairseq_captrans.data.streams import PHOTO_TO_PIVOT, PHOTO_TO_TARGET, PIVOT_TO_TARGET, Mix, Stream
 from fairseq_captrans.decoding.beam import Search
@@ -143,7 +143,7 @@ class TripletPairCaptionTask(FairseqTask):
 
     def valid_step(self, sample: Batch, model: CaptransModel, criterion: Any) -> tuple[Any, int, dict[str, Any]]:
         loss, sample_size, log = super().valid_step(sample, model, criterion)
-        source, lengths = sample["net_input"]["src_tokens"], sample["net_input"]["src_lengths"]
+        source, lengths, _ = tensors(sample)
         search = Search(beam_size=self.cfg.valid_beam, max_length=model.cfg.max_caption_tokens)
         with torch.no_grad(), autocast(source.device, self.precision):
             decoded = model.decode(source, lengths, search)

@@ -1,0 +1,1 @@
+"""What `scripts/benchmark` runs. It is no part of the installed package."""
