@@ -84,7 +84,7 @@ setup(
     ],
     extras_require={
         "encoders": ["transformers>=4.45"],
-        "dev": ["mypy", "psutil", "pytest", "ruff"],
+        "dev": ["mypy", "psutil", "pytest", "ruff", "setuptools"],
     },
     entry_points={"console_scripts": ["captrans = fairseq_captrans.cli:main"]},
 )

@@ -14,7 +14,7 @@ FLAGS = f"{PRODUCT} --arch attention_captioner"  # the cheapest updates, and so 
 
 
 def epoch_overhead(data: Path, rounds: int) -> Result:
-    """From the start of one epoch to that of the next: loading, validation with search, the checkpoint, the new draw."""
+    """From the start of one epoch to that of the next: loading, validation and its search, saving, the new draw."""
     with tempfile.TemporaryDirectory() as folder:
         flags = f"{FLAGS} --lr 4e-4 --batch-size {BATCH_SIZE} --batch-size-valid 128 --no-epoch-checkpoints"
         log = watch(fairseq_train(data, Path(folder), flags), until="begin training epoch 2")

@@ -28,6 +28,9 @@ class _Finder:
     """Finds the modules of the two packages as Python would, and mends what they need while they load."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if "hydra" in sys.modules and "hydra.conf" not in sys.modules and sys.meta_path[0] is not self:
+            # Another finder has begun to load hydra, as pytest's does with its plugins. The rest must come here.
+            sys.meta_path.sort(key=lambda finder: finder is not self)
         if name.partition(".")[0] not in PACKAGES:
             return None
         from importlib.machinery import PathFinder, SourceFileLoader
@@ -38,9 +41,8 @@ class _Finder:
         run_module = spec.loader.exec_module
 
         def exec_module(module: ModuleType) -> None:
-            if name == "hydra":
-                _restore_removed_python_names()
-            elif name == "fairseq":
+            _restore_removed_python_names()
+            if name == "fairseq":
                 _restore_removed_torch_names()
             _run_with_hashable_dataclasses(run_module, module)
 

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from fairseq_captrans.corpus.manifest import codes_file, dictionary_file
-from fairseq_captrans.text.subwords import learn_merges, segmenter
+from fairseq_captrans.text.subwords import MARK, learn_merges, segmenter
 
 
 def write_vocabulary(folder: Path, language: str, word_counts: Counter[str], *, merges: int, min_count: int) -> int:
@@ -21,6 +21,10 @@ def write_vocabulary(folder: Path, language: str, word_counts: Counter[str], *, 
     for word, count in word_counts.items():
         for token in segment([word]):
             dictionary.add_symbol(token, n=count)
+    for character in {character for word in word_counts for character in word} if codes else ():
+        for token in (character, character + MARK):  # so that any word of these characters can be spelt
+            if token not in dictionary or dictionary.get_count(dictionary.index(token)) < min_count:
+                dictionary.add_symbol(token, n=min_count)
     # No filler words to round the size up: a model could say them.
     dictionary.finalize(threshold=min_count, padding_factor=1)
     dictionary.save(str(folder / dictionary_file(language)))

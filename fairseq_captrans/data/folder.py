@@ -37,11 +37,11 @@ class DataFolder:
     def examples(
         self, table: Table, stream: Stream, *, split: str = "train", most_like_captions: int | None = None
     ) -> Examples:
-        source = self.photos(table) if stream.reads_photos else self._text(table, "pivot")
+        source = self.photos(table) if stream.reads_photos else self.text(table, "pivot")
         rows = None
         if most_like_captions is not None and most_like_captions < table.rows:
             rows = np.sort(np.argsort(-np.load(self._file(table.likeness_file)), kind="stable")[:most_like_captions])
-        return Examples(source, self._text(table, stream.writes), rows, split)
+        return Examples(source, self.text(table, stream.writes), rows, split)
 
     def held_out_table(self, split: str, stream: Stream) -> Table:
         tables = self.manifest.tables
@@ -60,15 +60,15 @@ class DataFolder:
         return read_references(self.path, table)["references"][self.manifest.language(role)]
 
     def photos(self, table: Table) -> PhotoColumn:
-        return PhotoColumn(self._stores, np.load(self._file(table.photos_file)))
+        return PhotoColumn(self.stores, np.load(self._file(table.photos_file)))
 
-    def _text(self, table: Table, role: str) -> Column:
+    def text(self, table: Table, role: str) -> Column:
         prefix = table.text_prefix(self.manifest.language(role))
         self._file(f"{prefix}.bin"), self._file(f"{prefix}.idx")
         return MMapIndexedDataset(str(self.path / prefix))
 
     @cached_property
-    def _stores(self) -> list[FeatureStore]:
+    def stores(self) -> list[FeatureStore]:
         stores = [FeatureStore(self._file(name)) for name in self.manifest.stores]
         for store in stores:
             check_features(store.path, store.encoder, store.width, self.manifest.encoder, self.manifest.feature_width)

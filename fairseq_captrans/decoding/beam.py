@@ -12,6 +12,8 @@ from fairseq_captrans.modules.decoder import FreeStepper
 from fairseq_captrans.modules.network import Network
 from fairseq_captrans.modules.symbols import BOS, EOS, PAD, UNK
 
+BLOCK = 64  # words; see `_top`
+
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
@@ -87,8 +89,24 @@ def _candidates(logits: Tensor, totals: Tensor, step: int, search: Search) -> tu
         log_probabilities[:, EOS] = -torch.inf
 
     count = min(2 * search.beam_size, logits.size(1))
-    scores, words = log_probabilities.topk(count, dim=1)
+    scores, words = _top(log_probabilities, count)
     scores = (scores + totals.view(-1, 1)).view(len(totals), -1)  # (B, K * count)
-    scores, best = scores.topk(count, dim=1)
+    scores, best = scores.topk(min(2 * search.beam_size, scores.size(1)), dim=1)
     first_of_row = torch.arange(len(totals), device=totals.device).unsqueeze(1) * totals.size(1)
     return scores, first_of_row + best // count, words.view(len(totals), -1).gather(1, best)
+
+
+def _top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`scores.topk(count)`, several times faster on a CPU.
+
+    The best words lie in the blocks with the highest maxima, and `amax` is vectorised where `topk` is not.
+    """
+    blocks, rest = divmod(scores.size(1), BLOCK)
+    if blocks <= 2 * count:
+        return scores.topk(count, dim=1)
+    best_blocks = scores[:, : blocks * BLOCK].unflatten(1, (blocks, BLOCK)).amax(dim=2).topk(count, dim=1).indices
+    offsets = torch.arange(BLOCK, device=scores.device)
+    in_blocks = (best_blocks.unsqueeze(2) * BLOCK + offsets).flatten(1)
+    words = torch.cat([in_blocks, (blocks * BLOCK + offsets[:rest]).expand(len(scores), rest)], dim=1)
+    best_scores, best = scores.gather(1, words).topk(count, dim=1)
+    return best_scores, words.gather(1, best)

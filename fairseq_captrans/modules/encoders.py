@@ -49,8 +49,8 @@ class RegionEncoder(nn.Module):
             features = F.layer_norm(features, features.shape[-1:])
         values = self.dropout(self.projection(features).relu_())  # (B, R, H)
         padding = padding_mask(lengths, features.size(1))
-        shares = (~padding / lengths.unsqueeze(1)).to(values.dtype)
-        return Encoding(values, padding, torch.bmm(shares.unsqueeze(1), values).squeeze(1))
+        total = torch.bmm((~padding).unsqueeze(1).to(values.dtype), values).squeeze(1)
+        return Encoding(values, padding, total / lengths.unsqueeze(1))
 
 
 class SentenceEncoder(nn.Module):

@@ -19,7 +19,7 @@ from fairseq_captrans.modules.symbols import BOS, EOS, PAD
 Noise = Callable[[int, Tensor], Tensor]
 
 # Looking for finished samples makes the host wait for a GPU, so there it happens seldom.
-STEPS_BETWEEN_LOOKS_ON_A_GPU = 8
+STEPS_BETWEEN_LOOKS = {"cpu": 1, "cuda": 8}
 
 
 def gumbel_noise(vocabulary_size: int) -> Noise:
@@ -78,7 +78,7 @@ def sample(
     stepper, embed = FreeStepper(decoder), StepEmbedding(decoder.embedding.weight)
     table = for_products(decoder.embedding.weight.detach())
     batch_size, device = len(state.hidden), state.hidden.device
-    steps_between_looks = 1 if device.type == "cpu" else STEPS_BETWEEN_LOOKS_ON_A_GPU
+    steps_between_looks = STEPS_BETWEEN_LOOKS.get(device.type, STEPS_BETWEEN_LOOKS["cuda"])
 
     tokens = torch.full((batch_size, max_length + 1), EOS, device=device)  # the last column ends what is still going
     rows = torch.arange(batch_size, device=device)

@@ -1,0 +1,73 @@
+"""fairseq's own commands, with the plugin."""
+
+import json
+import re
+
+import torch
+
+from tests.helpers import run
+
+PLUGIN = ("--user-dir", "fairseq_captrans")
+TASK = (*PLUGIN, "--task", "triplet_pair_caption")
+
+
+def lines(output, kind):
+    """The text of each line of a kind, such as "D", in the order of the ids."""
+    found = re.findall(rf"^{kind}-(\d+)\t(?:\S+\t)?(.*)$", output, re.MULTILINE)
+    return [text for _, text in sorted(found, key=lambda pair: int(pair[0]))]
+
+
+def test_the_two_commands_of_the_manual_run_as_written(tiny_data, tmp_path):
+    """Only the number of updates is lower."""
+    training = "--arch pivot_captioner --criterion joint_gumbel --optimizer adam --lr 4e-4 --batch-size 32"
+    trained = run("fairseq-train", tiny_data, *TASK, *training.split(), "--max-update", 3, "--save-dir", tmp_path)
+    log = trained.stdout + trained.stderr
+    losses = [float(loss) for loss in re.findall(r"'valid' subset \| loss ([\d.]+) .* cider [\d.]+", log)]
+    assert len(losses) == 2
+    assert torch.load(tmp_path / "checkpoint_best.pt")["extra_state"]["val_loss"] == min(losses)
+    output = run("fairseq-generate", tiny_data, *TASK, "--path", tmp_path / "checkpoint_best.pt", "--beam", 3).stdout
+    assert len(lines(output, "H")) == len(lines(output, "D")) == len(lines(output, "PIVOT")) == 6
+
+
+def test_generate_prints_what_evaluate_scores(demo, captrans, tmp_path):
+    output = run("fairseq-generate", demo.data, *TASK, "--path", demo.run / "checkpoint_best.pt", "--beam", 3).stdout
+    captrans("evaluate", demo.run, "--split", "test", "-o", tmp_path / "test.jsonl")
+    rows = [json.loads(line) for line in (tmp_path / "test.jsonl").read_text().splitlines()]
+    assert lines(output, "D") == [row["caption"] for row in rows]
+    assert lines(output, "PIVOT") == [row["pivot"] for row in rows]
+    assert lines(output, "T") == (demo.folder / "test.de").read_text().splitlines()
+
+
+def test_generate_finds_out_that_a_captioner_writes_the_pivot(demo):
+    output = run(
+        "fairseq-generate", demo.data, *TASK, "--path", demo.run / "stages/captioner/checkpoint_best.pt"
+    ).stdout
+    assert all(re.fullmatch(r"A .* is .*\.", caption) for caption in lines(output, "D"))
+    assert (len(lines(output, "D")), lines(output, "PIVOT")) == (200, [])
+
+
+def test_references_can_be_scored(demo):
+    output = run("fairseq-generate", demo.data, *TASK, "--path", demo.run / "checkpoint_best.pt", "--score-reference")
+    scores = sorted(float(score) for score in re.findall(r"^H-\d+\t(\S+)", output.stdout, re.MULTILINE))
+    assert lines(output.stdout, "D") == lines(output.stdout, "T")
+    assert -0.5 < scores[100] < 0
+
+
+def test_the_translator_trains_under_the_stock_task_and_both_searches_agree(tiny_data, tmp_path):
+    model = "--arch attention_translator --translator-dim 24 --translator-encoder-dim 12 --translator-dropout 0"
+    training = "--criterion label_smoothed_cross_entropy --optimizer adam --lr 2e-2 --batch-size 16 --max-epoch 3"
+    stock = (*PLUGIN, "--task", "translation")
+    run("fairseq-train", tiny_data, *stock, *model.split(), *training.split(), "--save-dir", tmp_path)
+    search = ("--path", tmp_path / "checkpoint_best.pt", "--gen-subset", "valid", "--beam", 3, "--nbest", 3)
+    theirs = run("fairseq-generate", tiny_data, *stock, *search, "--unkpen", "inf", "--max-len-b", 20).stdout
+    results = ("--results-path", tmp_path, "--precision", "fp32")
+    run("fairseq-generate", tiny_data, *TASK, *search, "--max-len-b", 20, *results)
+    assert lines((tmp_path / "generate-valid.txt").read_text(), "H") == lines(theirs, "H")
+    assert len(set(lines(theirs, "H"))) > 6
+
+
+def test_a_users_error_has_no_traceback(demo):
+    arguments = "--path", demo.run / "checkpoint_best.pt", "--no-repeat-ngram-size", 2
+    result = run("fairseq-generate", demo.data, *TASK, *arguments, status=2)
+    assert "error: --no-repeat-ngram-size does not apply" in result.stderr
+    assert "Traceback" not in result.stderr

@@ -1,0 +1,63 @@
+import io
+from contextlib import redirect_stderr, redirect_stdout
+from types import SimpleNamespace
+
+import pytest
+
+from fairseq_captrans.cli import main
+from fairseq_captrans.corpus.prepare import prepare
+from fairseq_captrans.demo.corpus import Sizes, write_corpus
+from fairseq_captrans.vision.extract import extract_features
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("CAPTRANS_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def captrans():
+    """Runs the command in this process, which saves the seconds that importing torch takes."""
+
+    def call(*arguments, status=0):
+        out, err = io.StringIO(), io.StringIO()
+        with redirect_stdout(out), redirect_stderr(err):
+            returned = main([str(argument) for argument in arguments])
+        assert returned == status, err.getvalue()
+        return SimpleNamespace(stdout=out.getvalue(), stderr=err.getvalue())
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def tiny_data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    corpus_file = write_corpus(folder, Sizes(triplets=40, captions=90, translations=120, valid=20, test=6))
+    extract_features([folder / "photos"], folder / "features.h5", "pixels")
+    prepare(corpus_file, folder / "data")
+    return folder / "data"
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory, captrans):
+    """The whole demo, run once: a corpus, and a joint model that has learnt it."""
+    folder = tmp_path_factory.mktemp("demo")
+    output = captrans("demo", "-o", folder).stdout
+    return SimpleNamespace(folder=folder, output=output, data=folder / "data", run=folder / "run")
+
+
+@pytest.fixture
+def system(tiny_data):
+    """Builds a task, a small model, a criterion and an optimiser from fairseq's flags."""
+    from benchmarks.systems import PRODUCT, System
+
+    widths = {
+        "attention_captioner": "--captioner-dim 16",
+        "attention_translator": "--translator-dim 16 --translator-encoder-dim 8",
+        "pivot_captioner": "--captioner-dim 16 --translator-dim 16 --translator-encoder-dim 8",
+    }
+
+    def build(arch="pivot_captioner", flags="", data=tiny_data):
+        return System(data, f"{PRODUCT} --arch {arch} {widths[arch]} --max-caption-tokens 12 --precision fp32 {flags}")
+
+    return build

@@ -1,0 +1,69 @@
+from collections import Counter
+
+import pytest
+
+from fairseq_captrans.modules.symbols import PAD
+
+SMALL_LOADER = {"max_sentences": 8, "num_workers": 1}
+
+
+def drawn(system, epoch, stream):
+    """The target of each example of a stream, as something that can be counted."""
+    dataset = system.epoch(epoch).dataset
+    return [tuple(dataset[row][stream].target.tolist()) for row in range(len(dataset))]
+
+
+def triplet_sentences(system, role):
+    data = system.task.data
+    column = data.text(data.manifest.tables["triplets"], role)
+    return [tuple(column[row].tolist()) for row in range(len(column))]
+
+
+def test_every_update_has_three_batches_and_an_epoch_is_one_pass_over_the_triplets(system):
+    joint = system()
+    batches = joint.batches()
+    assert sorted(row for batch in batches for row in batch["id"].tolist()) == list(range(40))
+    for batch in batches:
+        assert batch["caption"]["nsentences"] == batch["translation"]["nsentences"] == batch["nsentences"]
+
+
+def test_the_pairs_are_drawn_afresh_each_epoch_also_in_a_loader_process(system):
+    task = system().task
+    task.load_dataset("train")
+
+    def captions(epoch):
+        batches = task.get_batch_iterator(task.dataset("train"), epoch=epoch, **SMALL_LOADER).next_epoch_itr()
+        return {tuple(target) for batch in batches for target in batch["caption"]["target"].tolist()}
+
+    first, second = captions(1), captions(2)
+    assert len(first - second) > 15
+    assert captions(1) == first
+
+
+def test_the_draw_depends_on_the_seed_and_the_epoch_alone(system):
+    walked, jumped = system(), system()
+    for epoch in (1, 2):
+        walked.epoch(epoch)
+    assert drawn(walked, 3, 2) == drawn(jumped, 3, 2) != drawn(system(flags="--seed 2"), 3, 2)
+
+
+@pytest.mark.parametrize(("flags", "expected"), [("", 10), ("--triplet-share 0.75", 30), ("--triplet-share 0", 0)])
+def test_the_triplets_share_of_the_auxiliary_batches(system, flags, expected):
+    joint = system(flags=flags)
+    triplets = set(triplet_sentences(joint, "target"))
+    assert sum(target in triplets for target in drawn(joint, 1, 2)) == expected
+
+
+def test_the_translator_sees_each_triplet_as_often_as_asked_and_each_chosen_pair_once(system):
+    translator = system("attention_translator", "--triplet-repeats 3 --max-translation-pairs 25")
+    counts = Counter(drawn(translator, 1, 0))
+    assert {counts.pop(sentence) for sentence in triplet_sentences(translator, "target")} == {3}
+    assert list(counts.values()) == [1] * 25
+
+
+def test_sorting_by_length_saves_padding(system):
+    def padding(flags):
+        batches = system("attention_captioner", flags).batches()
+        return sum(int((batch["target"] == PAD).sum()) for batch in batches)
+
+    assert padding("") < padding("--length-pool 1") / 2
