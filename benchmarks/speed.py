@@ -28,8 +28,8 @@ def measure_speed(folder: Path, only: Sequence[str], rounds: int) -> dict[str, A
     peak, details = peak_flops(), {}
     for compare in COMPARISONS:
         if not only or compare.__name__ in only:
-            say(f"timing {compare.__name__}")
             result = details[compare.__name__] = compare(data, rounds)
+            say(f"{compare.__name__}: {result['ratio']:.2f}x")
             if "product_flops" in result:
                 result["share_of_peak"] = result.pop("product_flops") / result["product_seconds"] / peak
     ratios = {name: result.pop("ratio") for name, result in details.items()}

@@ -42,8 +42,9 @@ class System:
         epoch = self.epoch()
         chosen = list(epoch.frozen_batches)
         if count is not None:
+            sizes = epoch.dataset.sizes
             full = [rows for rows in chosen if len(rows) == BATCH_SIZE]
-            full.sort(key=lambda rows: epoch.dataset.sizes[rows].sum())
+            full.sort(key=lambda rows: sizes[rows].sum())
             chosen = [full[int((index + 0.5) * len(full) / count)] for index in range(count)]
         return [self.to_device(epoch.collate_fn([epoch.dataset[row] for row in rows])) for rows in chosen]
 

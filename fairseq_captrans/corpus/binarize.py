@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -19,6 +20,7 @@ from fairseq_captrans.text.subwords import Segmenter, segmenter
 @dataclass(frozen=True)
 class BinaryText:
     path: Path
+    start: int  # in bytes
     dtype: type
     sizes: np.ndarray  # of each sentence, end-of-sentence included
     token_counts: np.ndarray  # by id
@@ -33,14 +35,15 @@ class BinaryText:
 
     def _sums(self, values: np.ndarray) -> Iterator[np.ndarray]:
         with self.path.open("rb") as file:
-            for start in range(0, len(self.sizes), ROWS_PER_CHUNK):
-                sizes = self.sizes[start : start + ROWS_PER_CHUNK]
+            file.seek(self.start)
+            for row in range(0, len(self.sizes), ROWS_PER_CHUNK):
+                sizes = self.sizes[row : row + ROWS_PER_CHUNK]
                 ids: np.ndarray = np.fromfile(file, self.dtype, count=sizes.sum())
                 yield np.add.reduceat(values[ids], sizes.cumsum() - sizes)
 
 
 def binarize(words_file: Path, prefix: Path, language: str, vocabulary_size: int) -> BinaryText:
-    """Write `prefix`.bin and .idx, with the dictionary and the codes that lie beside them."""
+    """Append to `prefix`.bin, with the dictionary and the codes that lie beside them."""
     from fairseq.data import indexed_dataset  # not at the top: the workers need no torch
 
     dtype = indexed_dataset.best_fitting_int_dtype(vocabulary_size)
@@ -49,15 +52,25 @@ def binarize(words_file: Path, prefix: Path, language: str, vocabulary_size: int
     encode = partial(_encode_chunk, dictionary, language, dictionary.stat().st_mtime_ns)
     all_sizes, token_counts = [], np.zeros(vocabulary_size, dtype=np.int64)
     # Whole chunks go straight to the file. fairseq's builder would take one sentence at a time, on one core.
-    with path.open("wb") as file:
+    with path.open("ab") as file:
+        start = file.tell()
         for ids, sizes in map_on_every_core(encode, chunks(read_words(words_file), ROWS_PER_CHUNK)):
             ids.astype(dtype).tofile(file)
             all_sizes.append(sizes)
             token_counts += np.bincount(ids, minlength=vocabulary_size)
-    text = BinaryText(path, dtype, np.concatenate(all_sizes), token_counts)
-    with indexed_dataset.MMapIndexedDataset.Index.writer(indexed_dataset.index_file_path(str(prefix)), dtype) as index:
-        index.write(text.sizes.tolist())
-    return text
+    return BinaryText(path, start, dtype, np.concatenate(all_sizes), token_counts)
+
+
+def write_indexes(texts: Iterable[BinaryText]) -> None:
+    """One .idx for each .bin, over all the texts that were appended to it."""
+    from fairseq.data.indexed_dataset import MMapIndexedDataset
+
+    by_file = defaultdict(list)
+    for text in sorted(texts, key=lambda text: text.start):
+        by_file[text.path].append(text)
+    for path, parts in by_file.items():
+        with MMapIndexedDataset.Index.writer(str(path.with_suffix(".idx")), parts[0].dtype) as index:
+            index.write(np.concatenate([part.sizes for part in parts]).tolist())
 
 
 def _encode_chunk(dictionary: Path, language: str, written_at: int, lines: list[str]) -> tuple[np.ndarray, np.ndarray]:

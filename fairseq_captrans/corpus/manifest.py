@@ -25,7 +25,9 @@ VALID_CAPTIONS, VALID_TRANSLATIONS = "valid_captions", "valid_translations"
 class Table:
     """Aligned rows: a sentence in each of `languages`, and perhaps a photo."""
 
-    prefix: str
+    name: str
+    prefix: str  # of its text files, which the triplets and the translations share
+    first_row: int  # in those files
     rows: int
     languages: list[str]
 
@@ -34,15 +36,15 @@ class Table:
 
     @property
     def photos_file(self) -> str:
-        return f"{self.prefix}.photos.npy"
+        return f"{self.name}.photos.npy"
 
     @property
     def likeness_file(self) -> str:
-        return f"{self.prefix}.likeness.npy"
+        return f"{self.name}.likeness.npy"
 
     @property
     def references_file(self) -> str:
-        return f"{self.prefix}.references.json"
+        return f"{self.name}.references.json"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from fairseq_captrans.corpus import summary
-from fairseq_captrans.corpus.binarize import BinaryText, binarize
+from fairseq_captrans.corpus.binarize import BinaryText, binarize, write_indexes
 from fairseq_captrans.corpus.config import Corpus, read_corpus
 from fairseq_captrans.corpus.features import gather_stores
 from fairseq_captrans.corpus.folder import building
 from fairseq_captrans.corpus.held_out import HeldOut, HeldOutSet, Photos
 from fairseq_captrans.corpus.likeness import likeness
-from fairseq_captrans.corpus.manifest import CAPTIONS_OF, TRAINING_TABLES, Manifest, Table
+from fairseq_captrans.corpus.manifest import CAPTIONS_OF, TRAINING_TABLES, VALID_TRANSLATIONS, Manifest, Table
 from fairseq_captrans.corpus.names import PhotoIndex
 from fairseq_captrans.corpus.survey import take_survey
 from fairseq_captrans.corpus.tokenize import NO_PHOTO, PlacedRow, Rules, Tokenized, tokenize_table
@@ -65,6 +65,7 @@ class _Preparation:
             for name, table in tables.items():
                 binary[name] = self._write_table(name, table, words[name], sizes)
                 progress.advance(table.rows)
+        write_indexes(text for texts in binary.values() for text in texts.values())
         for tokenized in words.values():
             for file in tokenized.files.values():
                 file.unlink()
@@ -133,16 +134,17 @@ class _Preparation:
         return write_vocabulary(self.folder, language, counts, merges=merges, min_count=min_count)
 
     def _name_tables(self, words: dict[str, Tokenized]) -> dict[str, Table]:
-        """Parallel text goes under the names that fairseq's stock `translation` task looks for."""
-        pair = f"{self.corpus.pivot}-{self.corpus.target}"
-        filled = [name for name, table in words.items() if table.photos]
-        parallel = [name for name in ("triplets", "translations") if name in filled]
-        prefixes = dict(zip(parallel, (f"train.{pair}", f"train1.{pair}"), strict=False))
-        prefixes["valid_translations" if "valid_translations" in filled else "valid"] = f"valid.{pair}"
-        prefixes["test"] = f"test.{pair}"
-        return {
-            name: Table(prefixes.get(name, name), len(words[name].photos), list(words[name].files)) for name in filled
-        }
+        """All parallel text goes under the names that fairseq's stock `translation` task looks for."""
+        stock_splits = {"triplets": "train", "translations": "train", "test": "test"}
+        stock_splits[VALID_TRANSLATIONS if VALID_TRANSLATIONS in words else "valid"] = "valid"
+        pair, tables = f"{self.corpus.pivot}-{self.corpus.target}", {}
+        rows_so_far: Counter[str] = Counter()
+        for name, tokenized in words.items():
+            if rows := len(tokenized.photos):
+                prefix = f"{stock_splits[name]}.{pair}" if name in stock_splits else name
+                tables[name] = Table(name, prefix, rows_so_far[prefix], rows, list(tokenized.files))
+                rows_so_far[prefix] += rows
+        return tables
 
     def _write_table(self, name: str, table: Table, words: Tokenized, sizes: dict[str, int]) -> dict[str, BinaryText]:
         held = self.held_out.sets.get(name)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from fairseq.data import FairseqDataset
+from fairseq.data.indexed_dataset import MMapIndexedDataset
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -24,11 +26,18 @@ class Example(NamedTuple):
     target: Tensor
 
 
-class Column(Protocol):
-    @property
-    def sizes(self) -> np.ndarray: ...
+class TextColumn:
+    """A table's sentences in one language: `count` rows of a fairseq binary file, from `first` on."""
 
-    def __getitem__(self, row: int) -> Tensor: ...
+    def __init__(self, prefix: Path, first: int, count: int) -> None:
+        self._sentences, self._first = MMapIndexedDataset(str(prefix)), first
+        self.sizes = self._sentences.sizes[first : first + count].copy()  # a view would outlive the file's mapping
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, row: int) -> Tensor:
+        return self._sentences[self._first + row]
 
 
 class PhotoColumn:
@@ -72,7 +81,7 @@ class SizedDataset(FairseqDataset):
 
 
 class Examples(SizedDataset):
-    def __init__(self, source: Column, target: Column, rows: np.ndarray | None = None, split: str = "train") -> None:
+    def __init__(self, source: PhotoColumn | TextColumn, target: TextColumn, rows: np.ndarray | None = None, split: str = "train") -> None:
         """With `rows`, only those. Batches carry `split`, since fairseq does not say which set it is validating."""
         self._source, self._target, self._split = source, target, split
         self._rows = np.arange(len(target.sizes), dtype=np.int32) if rows is None else rows

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 from fairseq.data import Dictionary
-from fairseq.data.indexed_dataset import MMapIndexedDataset
 
 from fairseq_captrans.corpus.manifest import Table, dictionary_file, read_manifest, read_references
-from fairseq_captrans.data.examples import Column, Examples, PhotoColumn
+from fairseq_captrans.data.examples import Examples, PhotoColumn, TextColumn
 from fairseq_captrans.data.streams import Stream
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.modules.symbols import EOS
@@ -62,10 +61,10 @@ class DataFolder:
     def photos(self, table: Table) -> PhotoColumn:
         return PhotoColumn(self.stores, np.load(self._file(table.photos_file)))
 
-    def text(self, table: Table, role: str) -> Column:
+    def text(self, table: Table, role: str) -> TextColumn:
         prefix = table.text_prefix(self.manifest.language(role))
         self._file(f"{prefix}.bin"), self._file(f"{prefix}.idx")
-        return MMapIndexedDataset(str(self.path / prefix))
+        return TextColumn(self.path / prefix, table.first_row, table.rows)
 
     @cached_property
     def stores(self) -> list[FeatureStore]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from fairseq_captrans.modules.stepwise import for_products
+from fairseq_captrans.modules.products import for_products
 
 
 class Memory(NamedTuple):
@@ -47,6 +47,6 @@ class AdditiveAttention(nn.Module):
         """
         queries = queries.unflatten(0, (memory.keys.size(0), -1))  # (B, K, H)
         hidden = self.activation_(memory.keys.unsqueeze(1) + queries.unsqueeze(2))  # (B, K, S, H)
-        scores = self.score(hidden).squeeze(3).masked_fill(memory.padding.unsqueeze(1), -torch.inf)
+        scores = (hidden @ self.score.weight[0].to(hidden.dtype)).masked_fill(memory.padding.unsqueeze(1), -torch.inf)
         weights = scores.softmax(dim=2)  # (B, K, S)
         return torch.bmm(weights, memory.values).flatten(0, 1), weights.flatten(0, 1)

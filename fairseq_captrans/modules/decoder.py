@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from fairseq_captrans.modules.attention import AdditiveAttention, Memory
+from fairseq_captrans.modules.dropout import Dropout
 from fairseq_captrans.modules.encoders import Encoding, amplify, word_embedding
 from fairseq_captrans.modules.stepwise import StepLinear
 
@@ -54,7 +55,7 @@ class AttentionDecoder(nn.Module):
         self.state_gates = nn.Linear(width + value_width, 4 * width, bias=False)
         self.readout = nn.Linear(width + value_width, width)
         self.output = nn.Linear(width, vocabulary_size)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         nn.init.zeros_(self.output.bias)
         if tie_embeddings:
             self.output.weight = self.embedding.weight

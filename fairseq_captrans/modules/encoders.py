@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from fairseq_captrans.modules.dropout import Dropout
+
 
 class Encoding(NamedTuple):
     values: Tensor  # (B, S, width)
@@ -40,7 +42,7 @@ class RegionEncoder(nn.Module):
         self.width = width
         self.normalize = normalize
         self.projection = nn.Linear(feature_width, width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, features: Tensor, lengths: Tensor) -> Encoding:
         """`features` (B, R, D) are padded on the right, in any floating-point precision."""
@@ -61,7 +63,7 @@ class SentenceEncoder(nn.Module):
         self.width = 2 * direction_width
         self.embedding = word_embedding(vocabulary_size, embedding_width)
         self.gru = nn.GRU(embedding_width, direction_width, batch_first=True, bidirectional=True)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, source: Tensor, lengths: Tensor) -> Encoding:
         """`source` is padded on the right: token ids (B, S), or their embeddings (B, S, H)."""

@@ -12,7 +12,8 @@ from torch.autograd.function import once_differentiable
 from fairseq_captrans.modules.decoder import AttentionDecoder, FreeStepper
 from fairseq_captrans.modules.encoders import Encoding, padding_mask
 from fairseq_captrans.modules.network import Network
-from fairseq_captrans.modules.stepwise import StepEmbedding, for_products, product
+from fairseq_captrans.modules.products import FixedMatrix
+from fairseq_captrans.modules.stepwise import StepEmbedding
 from fairseq_captrans.modules.symbols import BOS, EOS, PAD
 
 # Given the step and the rows of the batch that are still being sampled: their noise, (rows, V).
@@ -43,7 +44,7 @@ class Sample(NamedTuple):
     def embed(self, table: Tensor) -> Tensor:
         """`one_hot(tokens) @ table`, (B, T, H), with the gradient that the soft samples would get."""
         embedded = torch.nn.functional.embedding(self.tokens.flatten(), table)
-        carriers = _SoftGradient.apply(self.soft, for_products(table.detach()))
+        carriers = _SoftGradient.apply(self.soft, FixedMatrix(table))
         return embedded.index_add(0, self.places, carriers.to(embedded.dtype)).unflatten(0, self.tokens.shape)
 
 
@@ -76,7 +77,7 @@ def sample(
     """
     state, memory = decoder.start(encoding)
     stepper, embed = FreeStepper(decoder), StepEmbedding(decoder.embedding.weight)
-    table = for_products(decoder.embedding.weight.detach())
+    table = FixedMatrix(decoder.embedding.weight)
     batch_size, device = len(state.hidden), state.hidden.device
     steps_between_looks = STEPS_BETWEEN_LOOKS.get(device.type, STEPS_BETWEEN_LOOKS["cuda"])
 
@@ -137,11 +138,11 @@ class _SoftGradient(torch.autograd.Function):
     """`(soft - soft.detach()) @ table`. That is zero, so only the backward pass needs a product."""
 
     @staticmethod
-    def forward(ctx: Any, soft: Tensor, table: Tensor) -> Tensor:
-        ctx.save_for_backward(table)
-        return table.new_zeros(len(soft), table.size(1))
+    def forward(ctx: Any, soft: Tensor, table: FixedMatrix) -> Tensor:
+        ctx.table = table
+        return soft.new_zeros(len(soft), table.columns, dtype=table.dtype)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return product(gradient, ctx.saved_tensors[0]), None
+        return ctx.table.forward(gradient), None

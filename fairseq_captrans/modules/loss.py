@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from fairseq_captrans.modules.stepwise import for_products
+from fairseq_captrans.modules.products import for_products
 
 
 def output_cross_entropy(inputs: Tensor, layer: nn.Linear, targets: Tensor, label_smoothing: float) -> Tensor:

@@ -13,33 +13,24 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from fairseq_captrans.modules.products import FixedMatrix
+
 Records = list[tuple[Tensor, Tensor]]
-
-
-def for_products(tensor: Tensor) -> Tensor:
-    """`tensor` in the precision that matrix products have here, which autocast may have lowered."""
-    device = tensor.device.type
-    return tensor.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else tensor
-
-
-def product(rows: Tensor, weight: Tensor) -> Tensor:
-    """`rows @ weight.T`, in the order that is fastest for a few rows."""
-    return rows @ weight.t()
 
 
 class StepLinear:
     """`x @ weight.T` for one pass through a loop. Make a new one for each pass."""
 
     def __init__(self, weight: Tensor) -> None:
-        self._weight = for_products(weight.detach())
+        self.matrix = FixedMatrix(weight)
         self._records: Records = []
         self._link = _SumProducts.apply(weight, self._records)
 
     def __call__(self, x: Tensor) -> Tensor:
-        x = x.to(self._weight.dtype)
+        x = x.to(self.matrix.dtype)
         if not self._link.requires_grad and not x.requires_grad:
-            return product(x, self._weight)
-        return _Product.apply(x, self._link, self._weight, self._records)
+            return self.matrix.forward(x)
+        return _Product.apply(x, self._link, self.matrix, self._records)
 
 
 class StepEmbedding:
@@ -62,17 +53,16 @@ def _drain(records: Records) -> tuple[Tensor, Tensor]:
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, link: Tensor, weight: Tensor, records: Records) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        ctx.records = records
-        return product(x, weight)
+    def forward(ctx: Any, x: Tensor, link: Tensor, matrix: FixedMatrix, records: Records) -> Tensor:
+        ctx.save_for_backward(x)
+        ctx.matrix, ctx.records = matrix, records
+        return matrix.forward(x)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None, None]:
-        x, weight = ctx.saved_tensors
-        ctx.records.append((x, gradient))
-        return gradient @ weight if ctx.needs_input_grad[0] else None, gradient.new_empty(0), None, None
+        ctx.records.append((ctx.saved_tensors[0], gradient))
+        return ctx.matrix.backward(gradient) if ctx.needs_input_grad[0] else None, gradient.new_empty(0), None, None
 
 
 class _SumProducts(torch.autograd.Function):

@@ -30,7 +30,8 @@ def test_every_table_holds_its_text_beside_its_photos(project):
 def test_the_binary_files_are_those_of_fairseq_preprocess(project):
     project.settings["text"] = '"paper"'
     project.prepare()
-    project.write("plain.de", "ein hund läuft", "eine katze schläft", "ein hund schläft")
+    pairs = "das parlament ist heute vertagt", "eine katze läuft", "ja"
+    project.write("plain.de", "ein hund läuft", "eine katze schläft", "ein hund schläft", *pairs)
     paths = ["--trainpref", project.folder / "plain", "--srcdict", project.data / "dict.de.txt"]
     run("fairseq-preprocess", "--only-source", "-s", "de", *paths, "--destdir", project.folder / "stock")
     for suffix in ("bin", "idx"):
@@ -123,7 +124,7 @@ def test_without_valid_photos_are_set_aside_whatever_the_order_of_the_rows(proje
 
 def test_the_pair_in_the_captions_words_is_the_most_like_them(project):
     project.prepare()
-    assert np.load(project.data / "train1.en-de.likeness.npy").argmax() == 1
+    assert np.load(project.data / "translations.likeness.npy").argmax() == 1
 
 
 def test_worker_processes_write_what_one_process_does(project, monkeypatch):
