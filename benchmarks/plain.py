@@ -36,7 +36,8 @@ class Decoder:
         if not weights.query_new_state:
             self.context = self.attend()
         word = weights.dropout(embedded * embedded.size(1) ** 0.5)
-        gates = weights.word_gates(word) + weights.state_gates(torch.cat([self.hidden, self.context], dim=1))
+        others = self.hidden if weights.query_new_state else torch.cat([self.hidden, self.context], dim=1)
+        gates = weights.word_gates(word) + weights.state_gates(others)
         input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
         self.cell = torch.sigmoid(forget_gate) * self.cell + torch.sigmoid(input_gate) * torch.tanh(candidate)
         self.hidden = torch.sigmoid(output_gate) * torch.tanh(self.cell)
@@ -60,7 +61,7 @@ def look(captioner: Any, features: Tensor, lengths: Tensor) -> Decoder:
     features = features.to(encoder.projection.weight.dtype)
     if encoder.normalize:
         features = F.layer_norm(features, features.shape[2:])
-    values = encoder.dropout(torch.relu(encoder.projection(features)))
+    values = encoder.dropout(torch.relu(encoder.projection(encoder.feature_dropout(features))))
     real = torch.arange(values.size(1), device=values.device) < lengths[:, None]
     mean = (values * real[:, :, None]).sum(dim=1) / lengths[:, None]
     return Decoder(captioner.decoder, values, real, mean, torch.relu)
@@ -70,9 +71,10 @@ def read(translator: Any, embedded: Tensor, lengths: Tensor) -> Decoder:
     encoder = translator.encoder
     words = encoder.dropout(embedded * embedded.size(2) ** 0.5)
     states, last = encoder.gru(pack_padded_sequence(words, lengths.cpu(), batch_first=True, enforce_sorted=False))
-    values, _ = pad_packed_sequence(states, batch_first=True)
+    forward, backward = pad_packed_sequence(states, batch_first=True)[0].chunk(2, dim=2)
+    values = forward + backward
     real = torch.arange(values.size(1), device=values.device) < lengths[:, None]
-    return Decoder(translator.decoder, values, real, torch.cat([last[0], last[1]], dim=1), torch.tanh)
+    return Decoder(translator.decoder, values, real, last[0] + last[1], torch.tanh)
 
 
 def caption_loss(captioner: Any, features: Tensor, lengths: Tensor, target: Tensor, smoothing: float = 0.0) -> Tensor:

@@ -21,8 +21,8 @@ CAPTRANS = [sys.executable, "-m", "fairseq_captrans"]
 # So narrow that nearly all the memory of training is "beside the model".
 NARROW = {
     "attention_captioner": "--captioner-dim 16",
-    "attention_translator": "--translator-dim 16 --translator-encoder-dim 8",
-    "pivot_captioner": "--captioner-dim 16 --translator-dim 16 --translator-encoder-dim 8",
+    "attention_translator": "--translator-dim 16",
+    "pivot_captioner": "--captioner-dim 16 --translator-dim 16",
 }
 GB = 1e9
 

@@ -45,7 +45,8 @@ def each(function: Callable[..., Any], items: Sequence[Any], **options: Any) -> 
 
 def count_flops(pieces: Sequence[Work]) -> int:
     """Of the matrix products alone."""
-    with FlopCounterMode(display=False) as counter:
+    packed = {torch.ops.mkldnn._linear_pointwise: lambda rows, weight, *_, **__: 2 * rows[0] * weight[0] * weight[1]}
+    with FlopCounterMode(display=False, custom_mapping=packed) as counter:
         for piece in pieces:
             piece()
     return counter.get_total_flops()

@@ -53,8 +53,8 @@ def system(tiny_data):
 
     widths = {
         "attention_captioner": "--captioner-dim 16",
-        "attention_translator": "--translator-dim 16 --translator-encoder-dim 8",
-        "pivot_captioner": "--captioner-dim 16 --translator-dim 16 --translator-encoder-dim 8",
+        "attention_translator": "--translator-dim 16",
+        "pivot_captioner": "--captioner-dim 16 --translator-dim 16",
     }
 
     def build(arch="pivot_captioner", flags="", data=tiny_data):

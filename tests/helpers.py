@@ -42,7 +42,7 @@ def networks(*, modern=False, dtype=torch.float64):
     torch.manual_seed(0)
     form = {"query_new_state": modern, "tie_embeddings": modern}
     captioner = build_captioner(FEATURE_WIDTH, PIVOT_WORDS, 8, normalize_features=modern, **form)
-    return captioner.to(dtype), build_translator(PIVOT_WORDS, TARGET_WORDS, 8, 5, **form).to(dtype)
+    return captioner.to(dtype), build_translator(PIVOT_WORDS, TARGET_WORDS, 8, **form).to(dtype)
 
 
 def photos(*region_counts):

@@ -81,7 +81,9 @@ class SizedDataset(FairseqDataset):
 
 
 class Examples(SizedDataset):
-    def __init__(self, source: PhotoColumn | TextColumn, target: TextColumn, rows: np.ndarray | None = None, split: str = "train") -> None:
+    def __init__(
+        self, source: PhotoColumn | TextColumn, target: TextColumn, rows: np.ndarray | None = None, split: str = "train"
+    ) -> None:
         """With `rows`, only those. Batches carry `split`, since fairseq does not say which set it is validating."""
         self._source, self._target, self._split = source, target, split
         self._rows = np.arange(len(target.sizes), dtype=np.int32) if rows is None else rows

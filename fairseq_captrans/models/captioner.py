@@ -20,6 +20,7 @@ class CaptionerOptions(ModelConfig):
 
     captioner_dim: int = option(512, "width of the captioner's regions, embeddings, attention and LSTM")
     captioner_dropout: float = option(0.5, "the captioner's dropout")
+    captioner_feature_dropout: float = option(0.0, "dropout on the features themselves")
     captioner_query_new_state: bool = option(False, "attend with the LSTM's new state, not its previous one")
     captioner_tie_embeddings: bool = option(False, "use the word embeddings as the output layer")
     normalize_features: bool = option(False, "layer-normalise each region's features")
@@ -38,6 +39,7 @@ def captioner_network(cfg: CaptionerOptions, dictionary: Dictionary) -> Network:
         len(dictionary),
         cfg.captioner_dim,
         dropout=cfg.captioner_dropout,
+        feature_dropout=cfg.captioner_feature_dropout,
         normalize_features=cfg.normalize_features,
         query_new_state=cfg.captioner_query_new_state,
         tie_embeddings=cfg.captioner_tie_embeddings,

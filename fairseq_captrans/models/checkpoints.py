@@ -44,9 +44,9 @@ def adopt_shape(cfg: Any, part: str, checkpoint: Checkpoint) -> None:
         wanted = "a captioner of the pivot language" if part == "captioner" else "a translator"
         remedy = f"Give --{part}-checkpoint a checkpoint of `--arch attention_{part}`."
         raise UserError(f"this checkpoint does not hold {wanted}", remedy, checkpoint.path)
-    free = {field.name for field in fields(ModelConfig)} | {f"{part}_dropout"}
+    free = {field.name for field in fields(ModelConfig)}
     for field in fields(_OPTIONS_OF_PART[part]):
-        if field.name not in free:
+        if field.name not in free and not field.name.endswith("_dropout"):
             setattr(cfg, field.name, saved[field.name])
 
 

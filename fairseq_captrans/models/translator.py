@@ -17,8 +17,7 @@ from fairseq_captrans.modules.network import Network, build_translator
 class TranslatorConfig(ModelConfig):
     """The defaults are the paper's."""
 
-    translator_dim: int = option(512, "width of the translator's embeddings, attention and LSTM")
-    translator_encoder_dim: int = option(512, "width of each direction of the translator's GRU")
+    translator_dim: int = option(512, "width of the translator's embeddings, GRU, attention and LSTM")
     translator_dropout: float = option(0.5, "the translator's dropout")
     translator_query_new_state: bool = option(False, "attend with the LSTM's new state, not its previous one")
     translator_tie_embeddings: bool = option(False, "use the target embeddings as the output layer")
@@ -29,7 +28,6 @@ def translator_network(cfg: TranslatorConfig, pivot: Dictionary, target: Diction
         len(pivot),
         len(target),
         cfg.translator_dim,
-        cfg.translator_encoder_dim,
         dropout=cfg.translator_dropout,
         query_new_state=cfg.translator_query_new_state,
         tie_embeddings=cfg.translator_tie_embeddings,

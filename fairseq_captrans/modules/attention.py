@@ -14,7 +14,7 @@ from fairseq_captrans.modules.products import for_products
 class Memory(NamedTuple):
     """What a decoder attends to. Nothing in it depends on the step, so it is computed once."""
 
-    values: Tensor  # (B, S, width)
+    values: Tensor  # (B, S, H)
     keys: Tensor  # (B, S, H)
     padding: Tensor  # (B, S), true where a row has no region or word
 
@@ -29,9 +29,9 @@ class AdditiveAttention(nn.Module):
     one squeezes every score into [-1, 1] and so cannot focus on one word.
     """
 
-    def __init__(self, value_width: int, width: int, activation_: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, width: int, activation_: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
-        self.key = nn.Linear(value_width, width)
+        self.key = nn.Linear(width, width)
         self.query = nn.Linear(width, width, bias=False)
         self.score = nn.Linear(width, 1, bias=False)  # a bias would cancel in the softmax
         self.activation_ = activation_  # works in place
@@ -41,7 +41,7 @@ class AdditiveAttention(nn.Module):
         return Memory(values, self.key(values), padding)
 
     def forward(self, queries: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
-        """Equations 7-8 and 13-14: the contexts (B * K, width) and the weights (B * K, S).
+        """Equations 7-8 and 13-14: the contexts (B * K, H) and the weights (B * K, S).
 
         `queries` (B * K, H) have been through `self.query`. The K hypotheses of a row share its memory, uncopied.
         """

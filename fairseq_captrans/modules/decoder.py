@@ -17,7 +17,7 @@ from fairseq_captrans.modules.stepwise import StepLinear
 class State(NamedTuple):
     hidden: Tensor  # (B * K, H)
     cell: Tensor  # (B * K, H)
-    context: Tensor  # (B * K, width of the values): what the latest attention read
+    context: Tensor  # (B * K, H): what the latest attention read
 
     def select(self, rows: Tensor) -> State:
         return State(*(part.index_select(0, rows) for part in self))
@@ -28,17 +28,16 @@ class State(NamedTuple):
 
 
 class AttentionDecoder(nn.Module):
-    """One LSTM layer that reads the previous word and an attention context.
+    """One LSTM layer, with attention.
 
-    In the paper the previous state asks the attention. With `query_new_state` the new state does: the word is then
-    predicted from a context that has seen the previous word, and that context feeds the next step.
+    In the paper the previous state asks the attention, and the LSTM reads the answer beside the previous word. With
+    `query_new_state` the LSTM reads words alone and its new state asks, which is cheaper and overfits less.
     """
 
     def __init__(
         self,
         vocabulary_size: int,
         width: int,
-        value_width: int,
         *,
         activation_: Callable[[Tensor], Tensor],
         dropout: float,
@@ -48,12 +47,12 @@ class AttentionDecoder(nn.Module):
         super().__init__()
         self.query_new_state = query_new_state
         self.embedding = word_embedding(vocabulary_size, width)
-        self.first_state = nn.Linear(value_width, 2 * width)
-        self.attention = AdditiveAttention(value_width, width, activation_)
+        self.first_state = nn.Linear(width, 2 * width)
+        self.attention = AdditiveAttention(width, activation_)
         # The LSTM's weights in two parts, because the words' share can be computed before the loop.
         self.word_gates = nn.Linear(width, 4 * width)
-        self.state_gates = nn.Linear(width + value_width, 4 * width, bias=False)
-        self.readout = nn.Linear(width + value_width, width)
+        self.state_gates = nn.Linear(width if query_new_state else 2 * width, 4 * width, bias=False)
+        self.readout = nn.Linear(2 * width, width)
         self.output = nn.Linear(width, vocabulary_size)
         self.dropout = Dropout(dropout)
         nn.init.zeros_(self.output.bias)
@@ -67,7 +66,7 @@ class AttentionDecoder(nn.Module):
         return State(hidden, cell, encoding.summary), memory
 
     def forward(self, encoding: Encoding, previous_tokens: Tensor) -> Tensor:
-        """Teacher forcing: the features (B, T, _) that follow each of `previous_tokens` (B, T)."""
+        """Teacher forcing: the features (B, T, 2H) that follow each of `previous_tokens` (B, T)."""
         state, memory = self.start(encoding)
         stepper = Stepper(self)
         features = []
@@ -94,13 +93,16 @@ class Stepper:
 
     def advance(self, word_gates: Tensor, state: State, memory: Memory) -> State:
         """Equations 10 and 16, up to the output layer. `word_gates` (B * K, 4H) stand for the previous word."""
-        if not self._decoder.query_new_state:
-            state = self._attend(state, memory)
-        gates = (word_gates + self._state_gates(state.features())).to(state.cell.dtype)
+        if self._decoder.query_new_state:
+            return self._attend(self._lstm(word_gates, state.hidden, state), memory)
+        state = self._attend(state, memory)
+        return self._lstm(word_gates, state.features(), state)
+
+    def _lstm(self, word_gates: Tensor, others: Tensor, state: State) -> State:
+        gates = (word_gates + self._state_gates(others)).to(state.cell.dtype)
         input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
         cell = forget_gate.sigmoid() * state.cell + input_gate.sigmoid() * candidate.tanh()
-        state = State(output_gate.sigmoid() * cell.tanh(), cell, state.context)
-        return self._attend(state, memory) if self._decoder.query_new_state else state
+        return State(output_gate.sigmoid() * cell.tanh(), cell, state.context)
 
     def _attend(self, state: State, memory: Memory) -> State:
         context, _ = self._decoder.attention(self._query(state.hidden), memory)

@@ -42,16 +42,18 @@ def build_captioner(
     width: int,
     *,
     dropout: float = 0.0,
+    feature_dropout: float = 0.0,
     normalize_features: bool = False,
     query_new_state: bool = False,
     tie_embeddings: bool = False,
 ) -> Network:
     """Equations 6-11."""
-    encoder = RegionEncoder(feature_width, width, dropout=dropout, normalize=normalize_features)
+    encoder = RegionEncoder(
+        feature_width, width, dropout=dropout, feature_dropout=feature_dropout, normalize=normalize_features
+    )
     decoder = AttentionDecoder(
         vocabulary_size,
         width,
-        encoder.width,
         activation_=torch.relu_,
         dropout=dropout,
         query_new_state=query_new_state,
@@ -64,18 +66,16 @@ def build_translator(
     source_vocabulary_size: int,
     vocabulary_size: int,
     width: int,
-    direction_width: int,
     *,
     dropout: float = 0.0,
     query_new_state: bool = False,
     tie_embeddings: bool = False,
 ) -> Network:
     """Equations 12-17."""
-    encoder = SentenceEncoder(source_vocabulary_size, width, direction_width, dropout=dropout)
+    encoder = SentenceEncoder(source_vocabulary_size, width, dropout=dropout)
     decoder = AttentionDecoder(
         vocabulary_size,
         width,
-        encoder.width,
         activation_=torch.tanh_,
         dropout=dropout,
         query_new_state=query_new_state,

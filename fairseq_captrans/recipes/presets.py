@@ -41,7 +41,6 @@ def _captioner(width: int, dropout: float) -> Flags:
 def _translator(width: int, dropout: float) -> Flags:
     return {
         "translator-dim": width,
-        "translator-encoder-dim": width // 2,
         "translator-dropout": dropout,
         "translator-query-new-state": True,
         "translator-tie-embeddings": True,
@@ -51,9 +50,9 @@ def _translator(width: int, dropout: float) -> Flags:
 _DEFAULT = Preset(
     captioner=Training(5, 1.5e-3, 64, min_updates=1200),
     translator=Training(7, 3e-3, 64, min_updates=1200),
-    monolingual=Training(12, 1.5e-3, 32, min_updates=600),
+    monolingual=Training(10, 1.5e-3, 32, min_updates=600),
     joint=Training(4, 4e-5, 32),
-    captioner_shape=_captioner(384, 0.4),
+    captioner_shape=_captioner(384, 0.4) | {"captioner-feature-dropout": 0.25},
     translator_shape=_translator(256, 0.25),
     every_stage={"label-smoothing": 0.1, "clip-norm": 1.0},
     decay=True,

@@ -54,7 +54,7 @@ def test_references_can_be_scored(demo):
 
 
 def test_the_translator_trains_under_the_stock_task_and_both_searches_agree(tiny_data, tmp_path):
-    model = "--arch attention_translator --translator-dim 24 --translator-encoder-dim 12 --translator-dropout 0"
+    model = "--arch attention_translator --translator-dim 24 --translator-dropout 0"
     training = "--criterion label_smoothed_cross_entropy --optimizer adam --lr 2e-2 --batch-size 16 --max-epoch 3"
     stock = (*PLUGIN, "--task", "translation")
     run("fairseq-train", tiny_data, *stock, *model.split(), *training.split(), "--save-dir", tmp_path)

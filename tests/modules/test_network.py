@@ -51,14 +51,14 @@ def test_the_gru_reads_no_padding_and_ends_at_each_sentences_own_last_word():
     tokens, lengths = sentences(PIVOT_WORDS, 3, 8)
     encoding = translator.encoder(tokens, lengths)
     alone, _ = translator.encoder.gru(translator.encoder.embedding(tokens[:1, :3]) * 8**0.5)
-    assert_close(encoding.values[:1, :3], alone)
-    assert_close(encoding.summary[0], torch.cat([alone[0, -1, :5], alone[0, 0, 5:]]))
+    assert_close(encoding.values[:1, :3], alone[..., :8] + alone[..., 8:])
+    assert_close(encoding.summary[0], alone[0, -1, :8] + alone[0, 0, 8:])
 
 
 def test_the_translators_attention_can_focus_on_one_word():
     """Scores within [-1, 1], as equation 15 prints them, would give one word of 20 a weight of 0.28 at most."""
     attention = networks()[1].decoder.attention
-    values = -torch.ones(1, 20, 10, dtype=torch.float64)
+    values = -torch.ones(1, 20, 8, dtype=torch.float64)
     values[0, 7] = 1
     with torch.no_grad():
         attention.key.weight.fill_(1)
