@@ -10,7 +10,7 @@ from fairseq_captrans.corpus.config import Corpus
 from fairseq_captrans.corpus.manifest import VALID_CAPTIONS, VALID_TRANSLATIONS
 from fairseq_captrans.corpus.names import flickr_id, stem
 from fairseq_captrans.corpus.survey import Survey
-from fairseq_captrans.text.words import plain_words
+from fairseq_captrans.text.words import plain_words, without_leftovers
 
 SHARE_SET_ASIDE = 0.05
 MOST_SET_ASIDE = 500
@@ -35,7 +35,7 @@ class HeldOutSet:
     def add(self, key: int, languages: Sequence[str], texts: Sequence[str]) -> None:
         references = self.rows[key]
         for language, text in zip(languages, texts, strict=True):
-            if language in self.languages and plain_words(text, language):
+            if language in self.languages and plain_words(without_leftovers(text), language):
                 references[language].append(text.strip())
 
     def drop_incomplete_rows(self) -> None:

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from fairseq_captrans.parallel import chunks, map_on_every_core
-from fairseq_captrans.text.words import TextMode, plain_words, split_words
+from fairseq_captrans.text.words import TextMode, plain_words, split_words, without_leftovers
 
 ROWS_PER_CHUNK = 4000
 NO_PHOTO = -1
@@ -76,7 +76,7 @@ def _tokenize_chunk(rules: Rules, rows: list[PlacedRow]) -> _Chunk:
     sides = rules.languages
     chunk = _Chunk([], [[] for _ in sides], [[] for _ in sides], [Counter() for _ in sides], Counter())
     for photo, texts in rows:
-        plain = [plain_words(text, language) for text, language in zip(texts, sides, strict=True)]
+        plain = [plain_words(without_leftovers(text), language) for text, language in zip(texts, sides, strict=True)]
         if reason := _reason_to_drop(list(map(len, plain)), rules):
             chunk.dropped[reason] += 1
             continue

@@ -13,8 +13,7 @@ from fairseq_captrans.data.examples import Examples, PhotoColumn, TextColumn
 from fairseq_captrans.data.streams import Stream
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.modules.symbols import EOS
-from fairseq_captrans.text.subwords import join_subwords
-from fairseq_captrans.text.words import join_words
+from fairseq_captrans.text.subwords import tokens_to_text
 from fairseq_captrans.vision.store import FeatureStore
 
 
@@ -28,10 +27,7 @@ class DataFolder:
         }
 
     def ids_to_text(self, ids: list[int], role: str) -> str:
-        return self.tokens_to_text([self.dictionaries[role][index] for index in ids if index != EOS], role)
-
-    def tokens_to_text(self, tokens: list[str], role: str) -> str:
-        return join_words(join_subwords(tokens), self.manifest.language(role), self.manifest.text)
+        return tokens_to_text([self.dictionaries[role][index] for index in ids if index != EOS])
 
     def examples(
         self, table: Table, stream: Stream, *, split: str = "train", most_like_captions: int | None = None

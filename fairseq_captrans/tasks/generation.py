@@ -14,6 +14,7 @@ from fairseq_captrans.errors import UserError
 from fairseq_captrans.hardware import autocast
 from fairseq_captrans.models.base import CaptransModel
 from fairseq_captrans.modules.symbols import EOS
+from fairseq_captrans.text.subwords import tokens_to_text
 
 # fairseq's options that this search lacks, with the values that mean "off". They are refused rather than ignored.
 _UNSUPPORTED = {
@@ -81,11 +82,8 @@ class Generator:
 class Detokenizer:
     """Stands where fairseq expects a BPE, so that `D-` and `T-` lines hold plain text."""
 
-    def __init__(self, data: DataFolder, role: str) -> None:
-        self._data, self._role = data, role
-
     def decode(self, line: str) -> str:
-        return self._data.tokens_to_text(line.split(), self._role)
+        return tokens_to_text(line.split())
 
 
 def _in_fairseq_form(hypothesis: Hypothesis) -> dict[str, Any]:

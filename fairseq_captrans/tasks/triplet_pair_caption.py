@@ -169,4 +169,4 @@ class TripletPairCaptionTask(FairseqTask):
         return Generator(self.data, search, self.precision, pivot_file, cfg.quiet)
 
     def build_bpe(self, args: Any) -> Any:
-        return super().build_bpe(args) or Detokenizer(self.data, self._stream.writes)
+        return super().build_bpe(args) or Detokenizer()

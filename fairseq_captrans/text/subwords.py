@@ -6,6 +6,8 @@ import contextlib
 import io
 from collections.abc import Callable, Collection, Mapping
 
+from fairseq_captrans.text.words import join_words
+
 MARK = "@@"
 
 Segmenter = Callable[[list[str]], list[str]]
@@ -35,3 +37,7 @@ def segmenter(codes: str, vocabulary: Collection[str] | None = None) -> Segmente
 def join_subwords(tokens: list[str]) -> list[str]:
     """Words from tokens. A word that breaks off at the end of the sentence loses its mark too."""
     return (" ".join(tokens) + " ").replace(MARK + " ", "").split()
+
+
+def tokens_to_text(tokens: list[str]) -> str:
+    return join_words(join_subwords(tokens))

@@ -2,32 +2,50 @@
 
 from __future__ import annotations
 
+import html
 import unicodedata
 from functools import cache
+from itertools import pairwise
 from typing import Any, Literal
 
 import regex
 
 TextMode = Literal["natural", "paper"]
 
+# Moses's detokeniser knows the spacing of a few languages. These two record it instead, so that every language's own
+# comes back: GLUE stands where the text had no space, and SPACE where a script without spaces had one.
+GLUE, SPACE = "\uffed", "\u2581"
+_LOOKALIKES = str.maketrans({GLUE: "\u25a0", SPACE: "_"})
+_GLUED = regex.compile(rf" ?{GLUE} ?")
+
+_LEFTOVERS = regex.compile(r"@@(?: |$)| @-@ |<unk>|&(?:amp;)*#?\w+;")
 _INVISIBLE = regex.compile(r"[\u00ad\ufeff]")  # the soft hyphen, and a byte order mark left by joining files
 _SEPARATORS = regex.compile(r"[\p{Cc}\u200b]")
-_PUNCTUATION_AND_SYMBOLS = regex.compile(r"[\p{P}\p{S}]")
-_UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_UNSPACED_CHARACTER = regex.compile(rf"(?={_UNSPACED_SCRIPTS})\X")
-_SPACE_IN_UNSPACED_TEXT = regex.compile(rf"(?<={_UNSPACED_SCRIPTS}) (?={_UNSPACED_SCRIPTS})")
+_PUNCTUATION_AND_SYMBOLS = regex.compile(r"[\p{P}\p{S}][\ufe0e\ufe0f\u200d]*")  # with what binds emoji together
+_UNSPACED = r"(?![\p{P}\p{S}])[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+_UNSPACED_CHARACTER = regex.compile(rf"(?={_UNSPACED})\X[\p{{M}}\u200c\u200d]*")
+_UNSPACED_WORD = regex.compile(_UNSPACED)
+_WORD = regex.compile(r"[\p{L}\p{N}\p{M}]")
+_WORD_OR_SIGN = regex.compile(r"[\p{L}\p{N}\p{M}\u200c\u200d]+|\S")
 
 
 def split_words(text: str, language: str, mode: TextMode) -> list[str]:
-    """In "natural" mode case stays and punctuation is split off; in "paper" mode both go."""
+    """The mode "natural" keeps case and punctuation, and joining gives the text back. "paper" drops both."""
+    text = without_leftovers(text)
     if mode == "paper":
         return plain_words(text, language)
-    return _moses(language)[0].tokenize(_clean(text), escape=False)
+    text = _clean(text).translate(_LOOKALIKES)
+    segmented = _segment(text)
+    words = _moses(language).tokenize(segmented, escape=False)
+    if "".join(words) != "".join(text.split()):  # it rewrites a few strings, such as its own placeholders
+        words = _WORD_OR_SIGN.findall(segmented)
+    return _record_spacing(words, text)
 
 
-def join_words(words: list[str], language: str, mode: TextMode) -> str:
-    text = " ".join(words) if mode == "paper" else _moses(language)[1].detokenize(words, unescape=False)
-    return _SPACE_IN_UNSPACED_TEXT.sub("", text)
+def join_words(words: list[str]) -> str:
+    """For either mode, and for any order of words that a model may put them in."""
+    pieces = [word if _spaced(before, word) else GLUE + word for before, word in pairwise(["", *words])]
+    return " ".join(_GLUED.sub("", " ".join(pieces)).replace(SPACE, " ").split())
 
 
 def plain_words(text: str, language: str) -> list[str]:
@@ -35,28 +53,68 @@ def plain_words(text: str, language: str) -> list[str]:
     text = _clean(text)
     if base_language(language) in ("tr", "az"):
         text = text.replace("I", "ı").replace("İ", "i")
-    return _PUNCTUATION_AND_SYMBOLS.sub(" ", text.lower()).split()
+    return _PUNCTUATION_AND_SYMBOLS.sub(" ", _segment(text).lower()).split()
+
+
+def without_leftovers(text: str) -> str:
+    """Undo what other tools leave in text, and a model would learn to say: HTML entities, BPE marks and `<unk>`."""
+    while "&" in text or "@" in text or "<" in text:
+        text, before = _LEFTOVERS.sub(_undo, text), text
+        if text == before:
+            break
+    return text
 
 
 def base_language(code: str) -> str:
-    """ "pt" for "pt-BR"."""
+    """The "pt" of "pt-BR"."""
     return code.replace("_", "-").partition("-")[0].lower()
+
+
+def _undo(found: regex.Match[str]) -> str:
+    leftover = found[0]
+    return html.unescape(leftover) if leftover[0] == "&" else {" @-@ ": "-", "<unk>": " "}.get(leftover, "")
 
 
 def _clean(text: str) -> str:
     if not text.isprintable():
         text = _SEPARATORS.sub(" ", _INVISIBLE.sub("", text))
-    if text.isascii():
-        return text
-    # A script without spaces has no words to split at, so each character, with its marks, counts as one.
-    return _UNSPACED_CHARACTER.sub(r" \g<0> ", unicodedata.normalize("NFC", text))
+    return unicodedata.normalize("NFC", text)
+
+
+def _segment(text: str) -> str:
+    """A script without spaces has no words to split at, so each character, with its marks, counts as one."""
+    return text if max(text, default="") < "\u0e00" else _UNSPACED_CHARACTER.sub(r" \g<0> ", text)
+
+
+def _spaced(before: str, after: str) -> bool:
+    """Whether a space stands between two words where nothing says otherwise."""
+    return not (_UNSPACED_WORD.match(before) and _UNSPACED_WORD.match(after))
+
+
+def _record_spacing(words: list[str], text: str) -> list[str]:
+    """Punctuation carries the glue, so that a word is the same token wherever it stands."""
+    marked, end = words[:1], text.find(words[0]) + len(words[0]) if words else 0
+    for before, word in pairwise(words):
+        start = text.index(word, end)
+        had_space, end = start > end, start + len(word)
+        if had_space == _spaced(before, word):
+            marked.append(word)
+        elif had_space:
+            marked += [SPACE, word]
+        elif not _WORD.match(word):
+            marked.append(GLUE + word)
+        elif not _WORD.match(before[-1]):
+            marked[-1:] = [marked[-1] + GLUE, word]
+        else:
+            marked += [GLUE, word]
+    return marked
 
 
 @cache
-def _moses(language: str) -> tuple[Any, Any]:
-    from sacremoses import MosesDetokenizer, MosesTokenizer
+def _moses(language: str) -> Any:
+    from sacremoses import MosesTokenizer
 
     tokenizer = MosesTokenizer(base_language(language))
     # Its own pattern takes combining marks and joiners for punctuation, and cuts words at them.
     tokenizer.PAD_NOT_ISALNUM = regex.compile(r"([^\p{L}\p{N}\p{M}\u200c\u200d\s.'`,\-])"), r" \1 "
-    return tokenizer, MosesDetokenizer(base_language(language))
+    return tokenizer

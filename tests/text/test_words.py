@@ -19,7 +19,7 @@ from fairseq_captrans.text.words import join_words, plain_words, split_words
 def test_natural_text_survives_tokens_and_back(language, text):
     words = split_words(text, language, "natural")
     assert len(words) > len(text.split())
-    assert join_words(words, language, "natural") == text
+    assert join_words(words) == text
 
 
 def test_paper_mode_is_lower_case_without_punctuation_and_symbols():
