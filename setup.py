@@ -71,11 +71,14 @@ setup(
     install_requires=[
         "fairseq==0.12.2",
         "torch>=2.6",  # from 2.6 on, loading a checkpoint runs no code from it
+        "babel",
         "filelock",
         "h5py>=3.10",
         "joblib>=1.3",
         "numpy",
+        "openpyxl>=3.1",
         "Pillow>=10.1",
+        "pillow-heif",
         "pycocoevalcap==1.2",
         "regex",
         "sacremoses>=0.2",
@@ -84,7 +87,7 @@ setup(
     ],
     extras_require={
         "encoders": ["transformers>=4.45"],
-        "dev": ["mypy", "psutil", "pytest", "ruff", "setuptools"],
+        "dev": ["hypothesis", "mypy", "psutil", "pytest", "ruff", "setuptools"],
     },
     entry_points={"console_scripts": ["captrans = fairseq_captrans.cli:main"]},
 )

@@ -59,7 +59,7 @@ def fairseq_train(data: Path, folder: Path, flags: str) -> list[str]:
 
 
 def _weigh(process: psutil.Process, watched: Watched, done: threading.Event) -> None:
-    cpu_by_process = {}
+    cpu_by_process: dict[int, float] = {}
     while not done.wait(0.2):
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]

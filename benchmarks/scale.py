@@ -75,7 +75,8 @@ def _captioning(folder: Path) -> dict[str, float]:
     watch([*CAPTRANS, "prepare", str(corpus_file), "-o", str(data)])
     watch([*CAPTRANS, "train", str(data), "-o", str(run), "--method", "pipeline", "--preset", "tiny"])
 
-    rng, scenes, result = random.Random(0), all_scenes(), {}
+    rng, scenes = random.Random(0), all_scenes()
+    result: dict[str, float] = {}
     (folder / "many").mkdir()
     for start, count in [(0, 1_000), (1_000, 10_000)]:
         for number in range(start, count):

@@ -97,4 +97,4 @@ def _restore_removed_torch_names() -> None:
     import torch
 
     if not hasattr(torch.jit, "script"):  # gone in 2.16; fairseq decorates functions with it
-        torch.jit.script = lambda target, *_, **__: target
+        torch.jit.script = lambda target, *_, **__: target  # type: ignore[assignment]

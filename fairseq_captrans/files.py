@@ -15,6 +15,11 @@ from filelock import FileLock, Timeout
 from fairseq_captrans.errors import UserError
 
 
+def cache_folder() -> Path:
+    system_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("CAPTRANS_CACHE") or system_cache / "fairseq-captrans")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block succeeds."""
@@ -40,11 +45,11 @@ def link_or_copy(source: Path, destination: Path) -> None:
 
 
 @contextmanager
-def only_writer(path: Path) -> Iterator[None]:
+def only_writer(path: Path, *, lock_file: Path | None = None) -> Iterator[None]:
     """Keep other commands from writing to `path`. The system drops the lock when its holder dies."""
-    path = Path(os.path.abspath(path))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    lock_file = lock_file or path.resolve().with_name(f".{path.resolve().name}.lock")
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(lock_file)
     try:
         lock.acquire(timeout=0)
     except Timeout:

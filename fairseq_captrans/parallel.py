@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
@@ -41,5 +42,15 @@ def map_on_every_core(function: Callable[[Item], Result], items: Iterable[Item])
     remaining = iter(items)
     first = list(islice(remaining, CHUNKS_WORTH_NO_WORKERS + 1))
     if len(first) <= CHUNKS_WORTH_NO_WORKERS:
-        return map(function, first)
-    return map_ahead(get_reusable_executor(), function, chain(first, remaining), 2 * cpu_count())
+        yield from map(function, first)
+        return
+    workers = get_reusable_executor(initializer=_leave_ctrl_c_to_the_parent)
+    try:
+        yield from map_ahead(workers, function, chain(first, remaining), 2 * cpu_count())
+    except BaseException:
+        workers.shutdown(kill_workers=True)
+        raise
+
+
+def _leave_ctrl_c_to_the_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

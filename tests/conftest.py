@@ -3,11 +3,15 @@ from contextlib import redirect_stderr, redirect_stdout
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import settings
 
 from fairseq_captrans.cli import main
 from fairseq_captrans.corpus.prepare import prepare
 from fairseq_captrans.demo.corpus import Sizes, write_corpus
 from fairseq_captrans.vision.extract import extract_features
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)

@@ -20,6 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if words[:1] == ["train"] and "--" in words:  # argparse would not keep these apart from the command's own
         words, fairseq_flags = words[: words.index("--")], words[words.index("--") + 1 :]
     arguments = _parser().parse_args(words, argparse.Namespace(fairseq_flags=fairseq_flags))
+    # SIGTERM unwinds as Ctrl-C does, so that child processes are stopped and scratch files removed.
+    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         return arguments.run(arguments) or 0
     except UserError as error:
@@ -31,8 +33,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         remedy = "Check the path, its permissions and the free space, then repeat the command."
         print(f"error: {UserError(error.strerror or str(error), remedy, error.filename)}", file=sys.stderr)
     except KeyboardInterrupt:
-        print("\nStopped. The same command goes on from here.", file=sys.stderr)
+        print("\nStopped.", file=sys.stderr)
         return 128 + signal.SIGINT
+    finally:
+        signal.signal(signal.SIGTERM, usual)
     return EXIT_USER_ERROR
 
 

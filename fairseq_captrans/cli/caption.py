@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from fairseq_captrans.cli.shared import add_beam, results_file
+from fairseq_captrans.cli.shared import add_beam, add_output
 from fairseq_captrans.errors import EXIT_SOME_FAILED, UserError
 from fairseq_captrans.inference.output import FORMATS, write_captions
 
@@ -15,11 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run_folder", type=Path, metavar="RUN")
     parser.add_argument("photos", nargs="+", type=Path, metavar="PHOTO_OR_DIR")
     parser.add_argument("--format", choices=FORMATS, default="text", help="(default: %(default)s)")
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="(default: standard output)")
+    add_output(parser, "(default: standard output)")
     add_beam(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from fairseq_captrans.cli.results_file import results_file
     from fairseq_captrans.inference.captioner import Caption, Captioner
     from fairseq_captrans.progress import Progress, say
     from fairseq_captrans.vision.photos import count_photos, find_photos
@@ -38,6 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
             else:
                 yield str(path), outcome
 
-    with results_file(arguments.output) as file, Progress("captioning", total, "photos") as progress:
+    with (
+        results_file(arguments.output, overwrite=arguments.overwrite) as file,
+        Progress("captioning", total, "photos") as progress,
+    ):
         write_captions(captions(progress), arguments.format, file)
     return EXIT_SOME_FAILED if failures else 0

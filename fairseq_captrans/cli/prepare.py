@@ -3,14 +3,18 @@
 import argparse
 from pathlib import Path
 
+from fairseq_captrans.errors import EXIT_SOME_FAILED
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("corpus", type=Path, metavar="corpus.toml")
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="DATA")
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> int:
     from fairseq_captrans.corpus.prepare import prepare
     from fairseq_captrans.corpus.summary import describe
 
-    print(describe(prepare(arguments.corpus, arguments.output)))
+    summary = prepare(arguments.corpus, arguments.output)
+    print(describe(summary))
+    return EXIT_SOME_FAILED if summary["unreadable_photos"] else 0

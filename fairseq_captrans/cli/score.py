@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from fairseq_captrans.cli.shared import add_json, print_scores
+from fairseq_captrans.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,12 +19,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="plain text aligned by line with the captions, or files that name their photos",
     )
     parser.add_argument("--lang", required=True, metavar="CODE", help="the captions' language, such as de")
+    reading = parser.add_argument_group("what a file cannot say itself, as under the same keys of corpus.toml")
+    reading.add_argument("--encoding", metavar="NAME", help="of files that are not Unicode, such as cp1252")
+    reading.add_argument("--split", action="append", default=[], metavar="NAME", help="of the references")
+    reading.add_argument("--sheet", metavar="NAME", help="of the references")
+    reading.add_argument("--column", action="append", default=[], type=_column, help="the references' text")
+    reading.add_argument("--image-column", action="append", default=[], type=_column, help="the references' photos")
     add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from fairseq_captrans.corpus.scoring_files import pair_with_references
     from fairseq_captrans.metrics.scores import score_captions
+    from fairseq_captrans.readers.lines import is_encoding
+    from fairseq_captrans.readers.source_file import SourceFile
 
-    captions, references = pair_with_references(arguments.captions, arguments.refs, arguments.lang)
+    if arguments.encoding and not is_encoding(arguments.encoding):
+        raise UserError(f"unknown encoding {arguments.encoding!r}", "Give a name such as cp1252 or gb18030.")
+    columns = {arguments.lang: arguments.column, "image": arguments.image_column}
+    captions_file = SourceFile(arguments.captions, encoding=arguments.encoding)
+    settings = {
+        "sheet": arguments.sheet,
+        "splits": tuple(arguments.split),
+        "columns": {k: v for k, v in columns.items() if v},
+    }
+    reference_files = [SourceFile(path, encoding=arguments.encoding, **settings) for path in arguments.refs]
+    captions, references = pair_with_references(captions_file, reference_files, arguments.lang)
     print_scores(score_captions(captions, references, arguments.lang), as_json=arguments.json)
+
+
+def _column(text: str) -> str | int:
+    """A header, or a number from 1."""
+    return int(text) if text.isdecimal() and int(text) > 0 else text

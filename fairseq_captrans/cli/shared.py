@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fairseq_captrans.metrics.scores import Scores
@@ -38,19 +35,6 @@ def print_scores(scores: Scores, *, as_json: bool) -> None:
     print(json.dumps(scores.as_json(), indent=2) if as_json else scores.as_table())
 
 
-@contextmanager
-def results_file(path: Path | None) -> Iterator[TextIO]:
-    """Standard output, or a file that appears when it is whole."""
-    from fairseq_captrans.files import replacing
-
-    if path is None:
-        yield sys.stdout
-    elif path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced
-        with path.open("w", encoding="utf-8", errors="surrogateescape") as file:
-            yield file
-    else:
-        with (
-            replacing(path.resolve()) as scratch,
-            scratch.open("w", encoding="utf-8", errors="surrogateescape") as file,
-        ):
-            yield file
+def add_output(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=help)
+    parser.add_argument("--overwrite", action="store_true", help="replace FILE even if captrans did not write it")

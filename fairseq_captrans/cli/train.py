@@ -2,8 +2,6 @@
 
 import argparse
 import re
-import signal
-import sys
 from pathlib import Path
 
 from fairseq_captrans.cli.shared import positive, whole_number
@@ -23,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reuse", type=Path, action="append", default=[], metavar="RUN", help="take equal stages from this run"
     )
+    parser.add_argument("--from", dest="old_run", type=Path, metavar="RUN", help="start from this run's model")
     several = parser.add_argument_group("several devices or machines")
     several.add_argument("--devices", type=positive, metavar="N", help="on each machine (default: every GPU, or 1)")
     several.add_argument("--machines", type=positive, default=1, metavar="N")
@@ -58,10 +57,8 @@ def run(arguments: argparse.Namespace) -> None:
         ranks=cluster.ranks,
         fairseq_flags=arguments.fairseq_flags,
     )
-    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that fairseq is stopped too
-    try:
-        results = train(arguments.data, arguments.output, settings, cluster=cluster, reuse=arguments.reuse)
-    finally:
-        signal.signal(signal.SIGTERM, usual)
+    results = train(
+        arguments.data, arguments.output, settings, cluster=cluster, reuse=arguments.reuse, old_run=arguments.old_run
+    )
     for stage, result in results.items():
         print(f"{stage:<12} best validation CIDEr {result['valid_cider']:.1f}")

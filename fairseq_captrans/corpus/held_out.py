@@ -6,23 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from fairseq_captrans.corpus.catalog import Catalog
 from fairseq_captrans.corpus.config import Corpus
 from fairseq_captrans.corpus.manifest import VALID_CAPTIONS, VALID_TRANSLATIONS
-from fairseq_captrans.corpus.names import flickr_id, stem
+from fairseq_captrans.corpus.rows import Row, Source
 from fairseq_captrans.corpus.survey import Survey
-from fairseq_captrans.text.words import plain_words, without_leftovers
+from fairseq_captrans.corpus.tokenize import plain_line
+from fairseq_captrans.vision.names import flickr_id, parse_name
+from fairseq_captrans.vision.photos import file_of
 
 SHARE_SET_ASIDE = 0.05
 MOST_SET_ASIDE = 500
-
-
-@dataclass(frozen=True)
-class Photos:
-    """The photos of all the stores, by their place in one list."""
-
-    names: Sequence[str]
-    digests: Sequence[str]
-    places: dict[str, int]  # by the names that the caption files use
+_RANGE_STARTS = {"valid": 0.0, "test": 0.25, VALID_CAPTIONS: 0.5, VALID_TRANSLATIONS: 0.75}
 
 
 @dataclass
@@ -35,7 +30,7 @@ class HeldOutSet:
     def add(self, key: int, languages: Sequence[str], texts: Sequence[str]) -> None:
         references = self.rows[key]
         for language, text in zip(languages, texts, strict=True):
-            if language in self.languages and plain_words(without_leftovers(text), language):
+            if language in self.languages and plain_line(text, language):
                 references[language].append(text.strip())
 
     def drop_incomplete_rows(self) -> None:
@@ -45,7 +40,7 @@ class HeldOutSet:
 class HeldOut:
     """The sets that the corpus gives, and those set aside from its training data where it gives none."""
 
-    def __init__(self, corpus: Corpus, survey: Survey, photos: Photos) -> None:
+    def __init__(self, corpus: Corpus, survey: Survey, photos: Catalog) -> None:
         self._corpus, self._survey, self._photos = corpus, survey, photos
         self.sets: dict[str, HeldOutSet] = {}
         self.set_aside: list[str] = []
@@ -68,8 +63,8 @@ class HeldOut:
 
     def holds_photo(self, place: int) -> bool:
         name = self._photos.names[place]
-        same_on_flickr = flickr_id(name) in self._stems or stem(name) in self._flickr_ids
-        return same_on_flickr or self._photos.digests[place] in self._digests
+        same_on_flickr = flickr_id(name) in self._stems or parse_name(name).stem in self._flickr_ids
+        return same_on_flickr or self._file(place) in self._digests
 
     def sentences(self) -> Iterator[tuple[str, str]]:
         """The language and the text of every validation and test reference."""
@@ -77,10 +72,14 @@ class HeldOut:
             for references in self.sets[name].rows.values():
                 yield from ((language, text) for language, texts in references.items() for text in texts)
 
+    def _file(self, place: int) -> str:
+        """What a photo has in common with its copies and its parts."""
+        return file_of(self._photos.digests[place])
+
     def _read_given(self, name: str) -> HeldOutSet:
         given = {language for source in self._survey.sources[name] for language in source.languages}
         held = HeldOutSet(tuple(code for code in (self._corpus.pivot, self._corpus.target) if code in given))
-        mentions = {}
+        mentions: dict[int, tuple[Source, Row]] = {}
         for source in self._survey.sources[name]:
             for row in source.rows():
                 place = self._photos.places[str(row.photo)]
@@ -99,7 +98,7 @@ class HeldOut:
         self._set_photos_aside(VALID_CAPTIONS, ["pivot_captions" if rows["pivot_captions"] else "triplets"], (pivot,))
         if rows["translations"] > 1:
             total = rows["translations"]
-            self.translation_rows = range(0, total, total // _how_many(total))
+            self.translation_rows = range(0, total, total // _bounded(round(total * SHARE_SET_ASIDE)))
             held = HeldOutSet((pivot, target), has_photos=False)
             pairs = (row.texts for source in self._survey.sources["translations"] for row in source.rows())
             for number, texts in enumerate(pairs):
@@ -107,25 +106,27 @@ class HeldOut:
                     held.add(number, held.languages, texts)
             self._keep(VALID_TRANSLATIONS, held, set_aside=True)
         elif VALID_CAPTIONS in self.sets and not rows["pivot_captions"]:  # the same triplets serve both parts
-            chosen = {self._photos.digests[place] for place in self.sets[VALID_CAPTIONS].rows}
+            chosen = {self._file(place) for place in self.sets[VALID_CAPTIONS].rows}
             self._keep(VALID_TRANSLATIONS, self._collect(["triplets"], (pivot, target), chosen), set_aside=True)
         else:
             self._set_photos_aside(VALID_TRANSLATIONS, ["triplets"], (pivot, target))
 
     def _set_photos_aside(self, name: str, tables: list[str], languages: tuple[str, ...]) -> None:
-        """Take the photos with the lowest digests: a choice that no order of files or rows can change."""
+        """A photo's digest alone puts it in a set's range, so no photo joins one after it has been trained on."""
         written = (photo for table in tables for photo in self._survey.photos[table] if photo in self._photos.places)
         places = {self._photos.places[photo] for photo in written}
-        digests = sorted({self._photos.digests[place] for place in places if not self.holds_photo(place)})
-        if len(digests) > _how_many(len(digests)):
-            self._keep(name, self._collect(tables, languages, set(digests[: _how_many(len(digests))])), set_aside=True)
+        digests = {self._file(place) for place in places if not self.holds_photo(place)}
+        ranked = sorted(((int(digest[:8], 16) / 2**32 - _RANGE_STARTS[name]) % 1, digest) for digest in digests)
+        count = _bounded(sum(position < SHARE_SET_ASIDE for position, _ in ranked))
+        if len(ranked) > count:
+            self._keep(name, self._collect(tables, languages, {digest for _, digest in ranked[:count]}), set_aside=True)
 
     def _collect(self, tables: list[str], languages: tuple[str, ...], digests: set[str]) -> HeldOutSet:
         held = HeldOutSet(languages)
         for source in (source for table in tables for source in self._survey.sources[table]):
             for row in source.rows():
                 place = self._photos.places.get(str(row.photo))
-                if place is not None and self._photos.digests[place] in digests:
+                if place is not None and self._file(place) in digests:
                     held.add(place, source.languages, row.texts)
         return held
 
@@ -137,12 +138,12 @@ class HeldOut:
         if set_aside:
             self.set_aside.append(name)
         for place in held.rows if held.has_photos else ():
-            self._digests.add(self._photos.digests[place])
-            self._stems.add(stem(self._photos.names[place]))
+            self._digests.add(self._file(place))
+            self._stems.add(parse_name(self._photos.names[place]).stem)
             if on_flickr := flickr_id(self._photos.names[place]):
                 self._flickr_ids.add(on_flickr)
 
 
-def _how_many(total: int) -> int:
+def _bounded(count: int) -> int:
     """At least two, since CIDEr of a single row is always 0."""
-    return max(2, min(MOST_SET_ASIDE, round(total * SHARE_SET_ASIDE)))
+    return max(2, min(MOST_SET_ASIDE, count))

@@ -16,7 +16,8 @@ FORMAT = "captrans-data"
 VERSION = 1
 
 CAPTIONS_OF = {"pivot": "pivot_captions", "target": "target_captions"}
-TRAINING_TABLES = ("triplets", *CAPTIONS_OF.values(), "translations", "texts")
+CAPTION_TABLES = ("triplets", *CAPTIONS_OF.values())
+TRAINING_TABLES = (*CAPTION_TABLES, "translations", "texts")
 # What the parts validate on when [valid] has no pivot text.
 VALID_CAPTIONS, VALID_TRANSLATIONS = "valid_captions", "valid_translations"
 
@@ -87,7 +88,15 @@ def read_manifest(folder: Path) -> Manifest:
     if not (folder / FILE_NAME).is_file():
         raise UserError("this is not prepared data", "Make it with `captrans prepare corpus.toml -o DATA`.", folder)
     fields = read_record(folder / FILE_NAME, FORMAT, VERSION)
-    return Manifest(**fields | {"tables": {name: Table(**table) for name, table in fields["tables"].items()}})
+    try:
+        fields["tables"] = {name: Table(**table) for name, table in fields["tables"].items()}
+        manifest = Manifest(**fields)
+        tables = [name for table in manifest.tables.values() for name in (table.name, table.prefix)]
+        if any(Path(name).name != name for name in [*manifest.files, *manifest.stores, *tables]):
+            raise TypeError("it names a file outside its folder")
+    except (TypeError, KeyError, AttributeError) as error:
+        raise UserError(f"this file is damaged ({error})", "Prepare the data again.", folder / FILE_NAME) from error
+    return manifest
 
 
 def read_references(folder: Path, table: Table) -> dict[str, Any]:

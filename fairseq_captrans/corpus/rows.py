@@ -5,14 +5,19 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import combinations, islice
 from typing import NamedTuple
 
-from fairseq_captrans.corpus.captions import find_line, names_its_photos, read_captions
 from fairseq_captrans.corpus.config import Section
-from fairseq_captrans.corpus.lines import read_aligned, read_lines
-from fairseq_captrans.corpus.names import PhotoIndex
+from fairseq_captrans.corpus.photo_index import PhotoIndex
 from fairseq_captrans.errors import UserError
+from fairseq_captrans.readers.caption import Caption
+from fairseq_captrans.readers.caption_json import find_line
+from fairseq_captrans.readers.captions import names_its_photos, read_captions
+from fairseq_captrans.readers.lines import read_aligned, read_lines
+from fairseq_captrans.readers.pairs import read_pairs
+from fairseq_captrans.readers.source_file import SourceFile
+from fairseq_captrans.vision.names import tidy_name, without_box
 
 
 class Row(NamedTuple):
@@ -27,80 +32,121 @@ class Source:
 
     kind: str
     languages: tuple[str, ...]
-    files: tuple[Path, ...]
-    images: Path | None
+    files: tuple[SourceFile, ...]
+    images: SourceFile | None
+    folder: str | None  # that its photos lie in
+
+    def __str__(self) -> str:
+        return " + ".join(dict.fromkeys(file.path.name for file in self.files))
 
     def rows(self) -> Iterator[Row]:
-        named = [names_its_photos(file) for file in self.files]
-        if self.kind in ("translations", "texts"):
-            if any(named):
-                remedy = "Put it in a [[captions]] section, or give a file with one sentence a line."
-                raise UserError("this file names photos", remedy, self.files[named.index(True)])
-            return (Row(None, lines, number) for number, lines in read_aligned(self.files))
-        if all(named):
-            return self._named_rows() if self.images is None else self._listed_rows(self.images)
-        if self.images is None or any(named):
-            raise UserError(
-                "this file does not name its photos",
-                'Add images = "a list", with the photo of each line, and use plain text for both languages.',
-                self.files[named.index(False)],
-            )
-        return self._aligned_rows(self.images)
+        if self.kind == "translations":
+            return (Row(None, texts, number) for number, texts in self._pairs())
+        if self.kind == "texts":
+            if names_its_photos(self.files[0]):
+                return (row._replace(photo=None) for row in self._named_rows())
+            return (Row(None, texts, number) for number, texts in read_aligned(self.files))
+        rows = self._rows_with_photos()
+        return rows if self.folder is None else (row._replace(photo=f"{self.folder}/{row.photo}") for row in rows)
 
     def error_at(self, row: Row, problem: str, remedy: str) -> UserError:
         """An error that points at where `row` names its photo."""
-        path = self.images or self.files[0]
-        return UserError(problem, remedy, path, row.line or find_line(path, row.photo or ""))
+        file = self.images or self.files[0]
+        return file.error(problem, remedy, row.line or find_line(file, without_box(row.photo or "")[0]))
 
-    def _aligned_rows(self, images: Path) -> Iterator[Row]:
+    def _pairs(self) -> Iterator[tuple[int, tuple[str, ...]]]:
+        if self.files[0] == self.files[1]:
+            return read_pairs(self.files[0], self.languages)
+        for file in self.files:
+            if file.suffix in (".json", ".jsonl", ".csv", ".xlsx", ".tmx", ".zip"):
+                remedy = "Give two files with one sentence a line, or name one file with both for each language."
+                raise file.error("this is not plain text", remedy)
+        return read_aligned(self.files)
+
+    def _rows_with_photos(self) -> Iterator[Row]:
+        named = [names_its_photos(file) for file in self.files]
+        if all(named):
+            return self._named_rows() if self.images is None else self._listed_rows(self.images)
+        if self.images is None or any(named):
+            raise self.files[named.index(False)].error(
+                "this file does not name its photos",
+                'For plain text in every language, add images = "a list", with the photo of each line. '
+                "For a table, add columns = { image = 1 }.",
+            )
+        return self._aligned_rows(self.images)
+
+    def _aligned_rows(self, images: SourceFile) -> Iterator[Row]:
         for number, (photo, *texts) in read_aligned([images, *self.files]):
             if photo.strip():
-                yield Row(photo.strip(), tuple(texts), number)
+                yield Row(tidy_name(photo), tuple(texts), number)
             elif any(map(str.strip, texts)):
-                raise UserError("this line names no photo, but has a caption", "Fill in the name.", images, number)
+                raise images.error("this line names no photo, but has a caption", "Fill in the name.", number)
 
     def _named_rows(self) -> Iterator[Row]:
-        if len(self.files) == 1:
-            yield from (Row(caption.photo, (caption.text,), caption.line) for caption in read_captions(self.files[0]))
+        captions = [read_captions(file, language) for file, language in zip(self.files, self.languages, strict=True)]
+        if len(captions) == 1:
+            yield from (Row(caption.photo, (caption.text,), caption.line) for caption in captions[0])
             return
-        # Triplets: a photo's n-th caption in one file translates its n-th in the other.
-        pivots, targets = defaultdict(list), defaultdict(list)
-        for by_photo, file in zip((pivots, targets), self.files, strict=True):
-            for caption in read_captions(file):
+        # Triplets: a photo's n-th caption in one language translates its n-th in the other.
+        pivots, targets = defaultdict[str, list[Caption]](list), defaultdict[str, list[Caption]](list)
+        for by_photo, side in zip((pivots, targets), captions, strict=True):
+            for caption in side:
                 by_photo[caption.photo].append(caption)
         for photo in pivots | targets:
             if len(pivots[photo]) != len(targets[photo]):
-                raise UserError(
-                    f"{photo!r} has {len(pivots[photo])} captions here and {len(targets[photo])} in {self.files[1]}",
+                counts = [
+                    f"{len(side[photo])} in {code!r}"
+                    for side, code in zip((pivots, targets), self.languages, strict=True)
+                ]
+                file, first = (self.files[0], pivots[photo][0]) if pivots[photo] else (self.files[1], targets[photo][0])
+                raise file.error(
+                    f"{photo!r} has unequal numbers of captions: {' and '.join(counts)}",
                     "Triplets are translations of each other. Put captions that are not in a [[captions]] section.",
-                    self.files[0],
-                    find_line(self.files[0], photo),
+                    first.line or find_line(file, photo),
                 )
             for pivot, target in zip(pivots[photo], targets[photo], strict=True):
                 yield Row(photo, (pivot.text, target.text), pivot.line)
 
-    def _listed_rows(self, images: Path) -> Iterator[Row]:
+    def _listed_rows(self, images: SourceFile) -> Iterator[Row]:
         """Beside files that name their photos, a list chooses among them."""
         by_photo = defaultdict(list)
         for row in self._named_rows():
-            by_photo[str(row.photo)].append(row)
+            by_photo[without_box(str(row.photo))[0]].append(row)
         index = PhotoIndex(list(by_photo))
         for number, name in enumerate(read_lines(images), 1):
             if name.strip():
-                found = index.find(name)
+                try:
+                    found = index.find(name)
+                except UserError as error:
+                    raise images.error(error.problem, error.remedy, number) from None
                 if found is None:
-                    raise UserError(f"{self.files[0]} has no caption of {name!r}", "Remove the line.", images, number)
+                    raise images.error(f"{self.files[0]} has no caption of {name!r}", "Remove the line.", number)
                 yield from (row._replace(line=number) for row in by_photo.pop(index.names[found], ()))
 
 
-def sources(section: Section) -> Iterator[Source]:
-    def images(position: int) -> Path | None:
-        return section.images[position % len(section.images)] if section.images else None
+def sources(section: Section) -> list[Source]:
+    def source(position: int, languages: tuple[str, ...], files: tuple[SourceFile, ...]) -> Source:
+        images = section.images[position % len(section.images)] if section.images else None
+        return Source(section.kind, languages, files, images, section.folder)
 
     if section.kind in ("triplets", "translations"):
-        for position, files in enumerate(zip(*section.texts.values(), strict=True)):
-            yield Source(section.kind, tuple(section.texts), files, images(position))
+        pairs = enumerate(zip(*section.texts.values(), strict=True))
+        found = [source(position, tuple(section.texts), files) for position, files in pairs]
     else:  # only those two kinds declare sentences to be translations of each other
-        for language, paths in section.texts.items():
-            for position, file in enumerate(paths):
-                yield Source(section.kind, (language,), (file,), images(position))
+        found = [source(n, (code,), (file,)) for code, files in section.texts.items() for n, file in enumerate(files)]
+    _check_languages_differ(found)
+    return found
+
+
+def _check_languages_differ(found: list[Source]) -> None:
+    """A file that is named for both languages must have a text for each."""
+    samples: dict[SourceFile, dict[str, list[str]]] = defaultdict(dict)
+    for source in found:
+        rows = list(islice(source.rows(), 20))
+        for side, (file, language) in enumerate(zip(source.files, source.languages, strict=True)):
+            samples[file][language] = [row.texts[side] for row in rows]
+    for file, by_language in samples.items():
+        for one, other in combinations(by_language, 2):
+            if any(by_language[one]) and by_language[one] == by_language[other]:
+                remedy = f"Give each its own file, or its own column: columns = {{ {one} = 2, {other} = 3 }}."
+                raise file.error(f"this file gives the same text for {one!r} and {other!r}", remedy)

@@ -4,52 +4,53 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
-from fairseq_captrans.corpus.captions import Caption, find_line, names_its_photos, read_captions
-from fairseq_captrans.corpus.lines import read_aligned
-from fairseq_captrans.corpus.names import PhotoIndex
+from fairseq_captrans.corpus.photo_index import PhotoIndex
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.progress import say
+from fairseq_captrans.readers.caption import Caption
+from fairseq_captrans.readers.caption_json import find_line
+from fairseq_captrans.readers.captions import names_its_photos, read_captions
+from fairseq_captrans.readers.lines import read_aligned
+from fairseq_captrans.readers.source_file import SourceFile
 from fairseq_captrans.text.words import plain_words
 
 Paired = tuple[list[str], list[list[str]]]  # the captions, and each one's references
 
 
-def pair_with_references(captions_file: Path, reference_files: Sequence[Path], language: str) -> Paired:
+def pair_with_references(captions_file: SourceFile, reference_files: Sequence[SourceFile], language: str) -> Paired:
     files = [captions_file, *reference_files]
     named = [names_its_photos(file) for file in files]
     if any(named) and not all(named):
-        raise UserError(
+        raise files[named.index(False)].error(
             f"this file does not name its photos, but {files[named.index(True)]} does",
             "Give only plain files that are aligned by line, or only files that name their photos.",
-            files[named.index(False)],
         )
     captions, references = (_by_photo if all(named) else _by_line)(captions_file, reference_files, language)
     if not captions:
-        raise UserError("there are no captions here", "Check the file.", captions_file)
+        raise captions_file.error("there are no captions here", "Check the file.")
     return captions, references
 
 
-def _by_line(captions_file: Path, reference_files: Sequence[Path], language: str) -> Paired:
+def _by_line(captions_file: SourceFile, reference_files: Sequence[SourceFile], language: str) -> Paired:
     captions, references = [], []
     for number, (caption, *texts) in read_aligned([captions_file, *reference_files]):
         if any(plain_words(text, language) for text in texts):
             captions.append(caption)
             references.append(texts)
         elif caption.strip():
-            raise UserError("this line has no reference with words", "Fill it in.", reference_files[0], number)
+            raise reference_files[0].error("this line has no reference with words", "Fill it in.", number)
     return captions, references
 
 
-def _by_photo(captions_file: Path, reference_files: Sequence[Path], language: str) -> Paired:
+def _by_photo(captions_file: SourceFile, reference_files: Sequence[SourceFile], language: str) -> Paired:
     """Each file of references is matched alone, since two of them may spell a photo's name differently."""
-    rows = list(read_captions(captions_file))
+    rows = list(read_captions(captions_file, language))
     references: list[list[str]] = [[] for _ in rows]
     uncaptioned = 0
     for file in reference_files:
         texts, by_id = defaultdict(list), {}
-        for reference in read_captions(file):
+        for reference in read_captions(file, language):
             texts[reference.photo].append(reference.text)
             if reference.id is not None:
                 by_id[reference.id] = reference.photo
@@ -74,5 +75,5 @@ def _by_photo(captions_file: Path, reference_files: Sequence[Path], language: st
     return [row.text for row in rows], references
 
 
-def _error_at(path: Path, row: Caption, problem: str, remedy: str) -> UserError:
-    return UserError(problem, remedy, path, row.line or find_line(path, row.photo))
+def _error_at(file: SourceFile, row: Caption, problem: str, remedy: str) -> UserError:
+    return file.error(problem, remedy, row.line or find_line(file, row.photo))

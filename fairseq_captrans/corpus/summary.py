@@ -6,7 +6,7 @@ from typing import Any
 
 from fairseq_captrans.corpus.binarize import BinaryText
 from fairseq_captrans.corpus.held_out import HeldOut
-from fairseq_captrans.corpus.manifest import CAPTIONS_OF, TRAINING_TABLES
+from fairseq_captrans.corpus.manifest import CAPTIONS_OF
 from fairseq_captrans.corpus.tokenize import Tokenized
 
 FILE_NAME = "summary.json"
@@ -19,43 +19,51 @@ def summarize(
     binary: dict[str, dict[str, BinaryText]],
     held_out: HeldOut,
     vocabulary_sizes: dict[str, int],
+    coverage: dict[str, dict[str, float]],
+    unreadable_photos: list[str],
 ) -> Summary:
-    details = {
-        name: {
-            "kept": len(table.photos),
-            "dropped": dict(table.dropped),
-            "equal_to_a_held_out_sentence": table.held_out_sentences,
-            "unknown_share": {language: text.unknown_share for language, text in binary.get(name, {}).items()},
-        }
-        for name, table in tables.items()
+    def kept(*names: str) -> int:
+        return sum(len(tables[name].photos) for name in names if name in tables)
+
+    train = {
+        "triplets": kept("triplets"),
+        "captions": kept(*CAPTIONS_OF.values()),
+        "translations": kept("translations"),
     }
-    kept = {name: details[name]["kept"] if name in details else 0 for name in TRAINING_TABLES}
     return {
-        "train": {
-            "triplets": kept["triplets"],
-            "captions": sum(kept[name] for name in CAPTIONS_OF.values()),  # type: ignore[misc]
-            "translations": kept["translations"],
-            **({"texts": kept["texts"]} if "texts" in details else {}),
-        },
-        "held_out": {name: len(held.rows) for name, held in held_out.sets.items()},
+        "train": train | ({"texts": kept("texts")} if "texts" in tables else {}),
+        "held_out": {name: kept(name) for name in held_out.sets},
         "set_aside": held_out.set_aside,
         "vocabulary": vocabulary_sizes,
-        "tables": details,
+        "caption_words_covered": coverage,
+        "unreadable_photos": unreadable_photos,
+        "tables": {
+            name: {
+                "kept": kept(name),
+                "dropped": dict(table.dropped),
+                "equal_to_a_held_out_sentence": table.held_out_sentences,
+                "unknown_share": {language: text.unknown_share for language, text in binary.get(name, {}).items()},
+            }
+            for name, table in tables.items()
+        },
     }
 
 
 def describe(summary: Summary) -> str:
     lines = []
     for name, table in summary["tables"].items():
-        unknown = ", ".join(f"{language} {share:.1%}" for language, share in table["unknown_share"].items())
-        lines.append(
-            f"{name.replace('_', ' '):<20}{table['kept']:>10,} kept" + f"; unknown words: {unknown}" * bool(unknown)
-        )
-        if name in summary["held_out"]:
-            origin = "set aside from training" if name in summary["set_aside"] else "held out"
-            lines[-1] = lines[-1].replace(" kept", f" {origin}")
+        fate = "set aside" if name in summary["set_aside"] else "held out" if name in summary["held_out"] else "kept"
+        unknown = f"; unknown words: {_shares(table['unknown_share'])}" if table["kept"] else ""
+        lines.append(f"{name.replace('_', ' '):<20}{table['kept']:>10,} {fate}{unknown}")
         lines += [f"{count:>30,} dropped: {reason}" for reason, count in table["dropped"].items()]
         if equal := table["equal_to_a_held_out_sentence"]:
             lines.append(f"{equal:>30,} of those kept equal a validation or test sentence; many would inflate scores")
-    sizes = ", ".join(f"{language} {size:,}" for language, size in summary["vocabulary"].items())
-    return "\n".join([*lines, f"{'dictionaries':<20}{sizes}"])
+    lines.append(
+        f"{'dictionaries':<20}" + ", ".join(f"{code} {size:,}" for code, size in summary["vocabulary"].items())
+    )
+    covered = summary["caption_words_covered"].items()
+    return "\n".join(lines + [f"{name} has, of the captions' words: {_shares(shares)}" for name, shares in covered])
+
+
+def _shares(by_language: dict[str, float]) -> str:
+    return ", ".join(f"{language} {share:.1%}" for language, share in by_language.items())

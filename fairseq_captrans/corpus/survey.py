@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 from fairseq_captrans.corpus.config import Corpus
 from fairseq_captrans.corpus.manifest import CAPTIONS_OF
-from fairseq_captrans.corpus.names import PhotoIndex
 from fairseq_captrans.corpus.rows import Row, Source, sources
 from fairseq_captrans.errors import UserError
 
@@ -19,27 +18,8 @@ class Survey:
     photos: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     first_mentions: dict[str, tuple[Source, int | None]] = field(default_factory=dict)  # by photo name
 
-    def match_photos(self, index: PhotoIndex, *, drop_missing: bool) -> dict[str, int]:
-        """The place in `index` of each name. A held-out photo is never dropped: that would change the scores."""
-        places, missing = {}, []
-        for name in self.first_mentions:
-            try:
-                place = index.find(name)
-            except UserError as error:
-                raise self.error_at(name, error.problem, error.remedy) from None
-            if place is not None:
-                places[name] = place
-            elif not drop_missing or name in self.photos["valid"] or name in self.photos["test"]:
-                missing.append(name)
-        if missing:
-            others = f", nor {len(missing) - 1:,} more" if len(missing) > 1 else ""
-            raise self.error_at(
-                missing[0],
-                f"there is no photo {missing[0]!r}{others}",
-                "Correct the name, or add its folder to `photos` or its store to `features`. "
-                'To leave out training rows without a photo, set missing_photos = "drop".',
-            )
-        return places
+    def is_held_out(self, photo: str) -> bool:
+        return photo in self.photos["valid"] or photo in self.photos["test"]
 
     def error_at(self, photo: str, problem: str, remedy: str) -> UserError:
         source, line = self.first_mentions[photo]
@@ -61,6 +41,8 @@ def take_survey(corpus: Corpus) -> Survey:
                     survey.photos[table].add(row.photo)
                     survey.first_mentions.setdefault(row.photo, (source, row.line))
             if count == 0:
-                raise UserError("this file is empty", f"Fill it, or take it out of {corpus.path}.", source.files[0])
+                raise source.files[0].error(
+                    f"there is no {source.languages[0]!r} text here", f"Fill it, or take it out of {corpus.path}."
+                )
             survey.rows[table] += count
     return survey

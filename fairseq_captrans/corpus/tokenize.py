@@ -1,17 +1,18 @@
-"""The first pass over a training table: choose its rows, split them into words, and count those."""
+"""The first pass over a table: choose its rows, split them into words, and count those."""
 
 from __future__ import annotations
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+from fairseq_captrans.corpus.pair_filter import PairFilter
 from fairseq_captrans.parallel import chunks, map_on_every_core
-from fairseq_captrans.text.words import TextMode, plain_words, split_words, without_leftovers
+from fairseq_captrans.text.words import TextMode, count_words, plain_words, split_words, without_leftovers
 
 ROWS_PER_CHUNK = 4000
 NO_PHOTO = -1
@@ -21,11 +22,16 @@ PlacedRow = tuple[int, tuple[str, ...]]  # the place of the photo, and a text fo
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    languages: tuple[str, ...]
     mode: TextMode
     min_words: int = 0
     max_words: int | None = None
-    count_words: bool = False
+    pair_filter: PairFilter | None = None  # with one, repeated rows are dropped too
+
+
+class _Kept(NamedTuple):
+    photo: int
+    lines: tuple[str, ...]  # the words of each language
+    plain: tuple[str, ...]
 
 
 @dataclass
@@ -34,37 +40,51 @@ class Tokenized:
 
     files: dict[str, Path]
     photos: array[int] = field(default_factory=lambda: array("q"))
-    counts: dict[str, Counter[str]] = field(default_factory=dict)
     dropped: Counter[str] = field(default_factory=Counter)  # by reason
     held_out_sentences: int = 0
+    _seen: set[int] = field(default_factory=set)
+
+    @classmethod
+    def at(cls, prefix: Path, languages: Iterable[str]) -> Tokenized:
+        files = {language: Path(f"{prefix}.{language}.words") for language in languages}
+        for file in files.values():
+            file.touch()
+        return cls(files)
+
+    def add(self, rows: Iterable[PlacedRow], rules: Rules, held_out: Set[str] = frozenset()) -> dict[str, Counter[str]]:
+        """Return the counts of the words added. Rows that hold one of the plain sentences `held_out` stay, counted."""
+        counts: dict[str, Counter[str]] = {language: Counter() for language in self.files}
+        work = partial(_tokenize_chunk, tuple(self.files), rules)
+        for kept, dropped, chunk_counts in map_on_every_core(work, chunks(rows, ROWS_PER_CHUNK)):
+            self.dropped += dropped
+            for own, more in zip(counts.values(), chunk_counts, strict=True):
+                own.update(more)
+            if rules.pair_filter:
+                kept = list(self._without_repeats(kept, counts))
+            self.photos.extend(row.photo for row in kept)
+            self.held_out_sentences += sum(not held_out.isdisjoint(row.plain) for row in kept)
+            for side, path in enumerate(self.files.values()):
+                with path.open("a", encoding="utf-8", newline="\n") as file:
+                    file.writelines(f"{row.lines[side]}\n" for row in kept)
+        return {language: +own for language, own in counts.items()}
+
+    def forget_rows(self) -> None:
+        """No more will be added, and what recognises repeats is most of this object's memory."""
+        self._seen = set()
+
+    def _without_repeats(self, rows: list[_Kept], counts: dict[str, Counter[str]]) -> Iterator[_Kept]:
+        for row in rows:
+            if (key := hash(row.plain)) not in self._seen:
+                self._seen.add(key)
+                yield row
+                continue
+            self.dropped["duplicated"] += 1
+            for own, line in zip(counts.values(), row.lines, strict=True):
+                own.subtract(line.split())
 
 
-@dataclass
-class _Chunk:
-    photos: list[int]
-    lines: list[list[str]]  # by language
-    plain_lines: list[list[str]]
-    counts: list[Counter[str]]
-    dropped: Counter[str]
-
-
-def tokenize_table(
-    rows: Iterable[PlacedRow], rules: Rules, prefix: Path, held_out_sentences: set[tuple[str, str]]
-) -> Tokenized:
-    """`held_out_sentences` are pairs of language and plain text; rows that hold one are kept, and counted."""
-    table = Tokenized({language: Path(f"{prefix}.{language}.words") for language in rules.languages})
-    table.counts = {language: Counter() for language in rules.languages}
-    with ExitStack() as stack:
-        files = [stack.enter_context(path.open("w", encoding="utf-8", newline="\n")) for path in table.files.values()]
-        for chunk in map_on_every_core(partial(_tokenize_chunk, rules), chunks(rows, ROWS_PER_CHUNK)):
-            table.photos.extend(chunk.photos)
-            table.dropped += chunk.dropped
-            for language, file, lines, counts in zip(rules.languages, files, chunk.lines, chunk.counts, strict=True):
-                file.writelines(f"{line}\n" for line in lines)
-                table.counts[language].update(counts)
-            for plain in zip(*chunk.plain_lines, strict=True):
-                table.held_out_sentences += not held_out_sentences.isdisjoint(zip(rules.languages, plain, strict=True))
-    return table
+def plain_line(text: str, language: str) -> str:
+    return " ".join(plain_words(without_leftovers(text), language))
 
 
 def read_words(path: Path) -> Iterator[str]:
@@ -72,29 +92,27 @@ def read_words(path: Path) -> Iterator[str]:
         yield from file
 
 
-def _tokenize_chunk(rules: Rules, rows: list[PlacedRow]) -> _Chunk:
-    sides = rules.languages
-    chunk = _Chunk([], [[] for _ in sides], [[] for _ in sides], [Counter() for _ in sides], Counter())
+def _tokenize_chunk(
+    languages: tuple[str, ...], rules: Rules, rows: list[PlacedRow]
+) -> tuple[list[_Kept], Counter[str], list[Counter[str]]]:
+    kept, dropped = [], Counter[str]()
     for photo, texts in rows:
-        plain = [plain_words(without_leftovers(text), language) for text, language in zip(texts, sides, strict=True)]
-        if reason := _reason_to_drop(list(map(len, plain)), rules):
-            chunk.dropped[reason] += 1
+        lines = plain = tuple(map(plain_line, texts, languages))
+        if reason := _reason_to_drop(plain, rules):
+            dropped[reason] += 1
             continue
-        chunk.photos.append(photo)
-        for side, language in enumerate(sides):
-            words = plain[side] if rules.mode == "paper" else split_words(texts[side], language, rules.mode)
-            chunk.lines[side].append(" ".join(words))
-            chunk.plain_lines[side].append(" ".join(plain[side]))
-            if rules.count_words:
-                chunk.counts[side].update(words)
-    return chunk
+        if rules.mode == "natural":
+            lines = tuple(" ".join(split_words(*pair, rules.mode)) for pair in zip(texts, languages, strict=True))
+        kept.append(_Kept(photo, lines, plain))
+    return kept, dropped, [Counter(" ".join(row.lines[side] for row in kept).split()) for side in range(len(languages))]
 
 
-def _reason_to_drop(lengths: list[int], rules: Rules) -> str | None:
-    if min(lengths) == 0:
+def _reason_to_drop(plain: tuple[str, ...], rules: Rules) -> str | None:
+    if not all(plain):
         return "no words"
+    lengths = [count_words(line) for line in plain]
     if min(lengths) < rules.min_words:
         return f"fewer than {rules.min_words} words"
     if rules.max_words is not None and max(lengths) > rules.max_words:
         return f"more than {rules.max_words} words"
-    return None
+    return rules.pair_filter.fault(*plain) if rules.pair_filter else None

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from pathlib import Path
 
+from fairseq_captrans.corpus.config import Corpus
 from fairseq_captrans.corpus.manifest import codes_file, dictionary_file
+from fairseq_captrans.errors import UserError
 from fairseq_captrans.text.subwords import MARK, learn_merges, segmenter
 
 
-def write_vocabulary(folder: Path, language: str, word_counts: Counter[str], *, merges: int, min_count: int) -> int:
-    """Write the files that `text_files` names, and return the size of the dictionary."""
+def write_vocabulary(corpus: Corpus, language: str, word_counts: Counter[str], folder: Path) -> int:
+    """Write the dictionary and the codes, and return the size of the dictionary."""
     from fairseq.data import Dictionary  # not at the top: worker processes import this package, and need no torch
 
+    merges, min_count = corpus.bpe[language], corpus.min_count[language]
     codes = learn_merges(word_counts, merges) if merges else ""
     if codes:
         (folder / codes_file(language)).write_text(codes, encoding="utf-8", newline="\n")
@@ -27,5 +30,7 @@ def write_vocabulary(folder: Path, language: str, word_counts: Counter[str], *, 
                 dictionary.add_symbol(token, n=min_count)
     # No filler words to round the size up: a model could say them.
     dictionary.finalize(threshold=min_count, padding_factor=1)
+    if word_counts and len(dictionary) == dictionary.nspecial:
+        raise UserError(f"no {language!r} word occurs {min_count} times", "Lower min_count.", corpus.path)
     dictionary.save(str(folder / dictionary_file(language)))
     return len(dictionary)

@@ -62,6 +62,8 @@ class JointGumbelCriterion(FairseqCriterion):
 
         parts = {}
         if self.weights["joint"]:
+            if not self.task.has_target_captions:
+                raise UserError("the data has nothing for the joint loss", "Pass --joint-weight 0.")
             parts["joint"] = self._joint(model, sample, self.noise(model))
         for name, network in [("caption", model.captioner), ("translation", model.translator)]:
             if self.weights[name]:

@@ -13,6 +13,7 @@ from fairseq_captrans.errors import UserError
 from fairseq_captrans.inference.loading import Caption, TrainedModel, load_run
 from fairseq_captrans.parallel import chunks
 from fairseq_captrans.vision.encoders import Encoder, encode_photos, load_encoder
+from fairseq_captrans.vision.photos import Photo
 
 __all__ = ["Caption", "Captioner"]
 
@@ -44,11 +45,11 @@ class Captioner:
         self, photos: Iterable[str | PathLike[str]], *, beam_size: int = 3
     ) -> Iterator[tuple[Path, Caption | UserError]]:
         """Yield each photo with its caption, or with the reason why it has none. Memory stays constant."""
-        for batch in chunks(encode_photos(self._encoder, map(Path, photos)), BATCH_SIZE):
+        for batch in chunks(encode_photos(self._encoder, (Photo(Path(path)) for path in photos)), BATCH_SIZE):
             features = [torch.from_numpy(outcome) for _, outcome in batch if not isinstance(outcome, UserError)]
             captions = iter(self._trained.describe(features, beam_size) if features else ())
-            for path, outcome in batch:
-                yield path, outcome if isinstance(outcome, UserError) else next(captions)
+            for photo, outcome in batch:
+                yield photo.path, outcome if isinstance(outcome, UserError) else next(captions)
 
     @cached_property
     def _encoder(self) -> Encoder:

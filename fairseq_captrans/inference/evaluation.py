@@ -54,7 +54,7 @@ def evaluate(
         shown[cycle] = np.roll(cycle, 1)
     captions = []
     with Progress(f"captioning {split}", len(photos), "photos") as progress:
-        for rows in chunks(shown, BATCH_SIZE):
+        for rows in chunks(shown.tolist(), BATCH_SIZE):
             captions += trained.describe([photos[row] for row in rows], beam_size)
             progress.advance(len(rows))
     references = data.references(table, trained.role)

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
+
+from fairseq_captrans.vision.names import coco_id
 
 if TYPE_CHECKING:
     from fairseq_captrans.inference.loading import Caption
 
 FORMATS = ("text", "jsonl", "coco")
-
-# "42.jpg", "000000000042.jpg" or "COCO_val2014_000000000042.jpg"
-_NUMBERED_PHOTO = re.compile(r"(?:COCO_\w+_)?([0-9]+)")
 
 
 def write_captions(captions: Iterable[tuple[str, Caption]], format: str, file: TextIO) -> None:
@@ -36,5 +34,5 @@ def write_captions(captions: Iterable[tuple[str, Caption]], format: str, file: T
 
 
 def _coco_id(photo: str) -> int | str:
-    numbered = _NUMBERED_PHOTO.fullmatch(Path(photo).stem)
-    return int(numbered[1]) if numbered else Path(photo).name
+    number = coco_id(photo)
+    return Path(photo).name if number is None else number

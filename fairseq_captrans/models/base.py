@@ -6,6 +6,7 @@ fairseq reads a configuration's annotations as types, so no module that defines 
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,6 +21,8 @@ from fairseq_captrans.decoding.pivot import Decoded
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.modules.network import Network
 
+FORMAT_VERSION = 1
+
 
 def option(default: Any, help: str) -> Any:
     """A field of a fairseq configuration, which becomes a flag."""
@@ -28,6 +31,7 @@ def option(default: Any, help: str) -> Any:
 
 @dataclass
 class ModelConfig(FairseqDataclass):
+    format_version: int = option(FORMAT_VERSION, "of the checkpoint; not to be set by hand")
     max_caption_tokens: int = option(0, "limit of sampling and search (default: 50, or the longest training caption)")
 
 
@@ -37,6 +41,7 @@ class CaptransModel(BaseFairseqModel):
     def __init__(self, cfg: Any, dictionaries: dict[str, Dictionary]) -> None:
         """`dictionaries` are those that the model uses, by role. Weights trained with others are refused."""
         super().__init__()
+        check_version(cfg.format_version)
         self.cfg = cfg
         self._roles = list(dictionaries)
         for role, dictionary in dictionaries.items():
@@ -83,6 +88,11 @@ class CaptransModel(BaseFairseqModel):
                     "Use the prepared data that it was trained on, or train it again on this data.",
                 )
         super().upgrade_state_dict_named(state_dict, name)
+
+
+def check_version(version: int, path: Path | None = None) -> None:
+    if version > FORMAT_VERSION:
+        raise UserError("a newer release wrote this checkpoint", "Upgrade fairseq-captrans.", path)
 
 
 def dictionary_id(dictionary: Dictionary) -> Tensor:

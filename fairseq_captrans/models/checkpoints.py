@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.models.base import CaptransModel, ModelConfig
+from fairseq_captrans.models.base import CaptransModel, ModelConfig, check_version
 from fairseq_captrans.models.captioner import CaptionerOptions
 from fairseq_captrans.models.translator import TranslatorConfig
 
@@ -24,6 +24,9 @@ class Checkpoint:
     cfg: dict[str, Any]
     weights: dict[str, Tensor]
 
+    def holds(self, part: str) -> bool:
+        return any(name.startswith(f"{part}.") for name in self.weights)
+
 
 def read_checkpoint(path: Path) -> Checkpoint:
     """The file is mapped, not read, so a look at the configuration costs little. No code in it is run."""
@@ -31,19 +34,25 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise UserError("no such checkpoint", "Check the path.", path)
     try:
         state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        check_version(state["cfg"]["model"].get("format_version", 1), path)
         return Checkpoint(path, dict(state["cfg"]), state["model"])
-    except (RuntimeError, OSError, ValueError, KeyError, TypeError, pickle.UnpicklingError) as error:
+    except (RuntimeError, OSError, ValueError, KeyError, TypeError, AttributeError, pickle.UnpicklingError) as error:
         remedy = "It is damaged, or comes from another model. Give a checkpoint that this plugin wrote."
         raise UserError("cannot read this as a checkpoint", remedy, path) from error
+
+
+def read_part(path: Path, part: str) -> Checkpoint:
+    checkpoint = read_checkpoint(path)
+    if not checkpoint.holds(part) or checkpoint.cfg["model"].get("caption_language") == "target":
+        wanted = "a captioner of the pivot language" if part == "captioner" else "a translator"
+        remedy = f"Give --{part}-checkpoint a checkpoint of `--arch attention_{part}`."
+        raise UserError(f"this checkpoint does not hold {wanted}", remedy, path)
+    return checkpoint
 
 
 def adopt_shape(cfg: Any, part: str, checkpoint: Checkpoint) -> None:
     """Take over the options of `part` that its weights depend on, so that nobody has to repeat them."""
     saved = checkpoint.cfg["model"]
-    if not any(name.startswith(f"{part}.") for name in checkpoint.weights) or saved.get("caption_language") == "target":
-        wanted = "a captioner of the pivot language" if part == "captioner" else "a translator"
-        remedy = f"Give --{part}-checkpoint a checkpoint of `--arch attention_{part}`."
-        raise UserError(f"this checkpoint does not hold {wanted}", remedy, checkpoint.path)
     free = {field.name for field in fields(ModelConfig)}
     for field in fields(_OPTIONS_OF_PART[part]):
         if field.name not in free and not field.name.endswith("_dropout"):

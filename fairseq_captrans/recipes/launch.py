@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
-import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,10 @@ import fairseq_captrans
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.progress import Progress, say
 from fairseq_captrans.recipes.methods import Stage
+
+# Set for a process that is to end when its standard input does.
+LIFELINE = "CAPTRANS_LIFELINE"
+SECONDS_TO_SAVE_AND_STOP = 120
 
 _STATISTICS = re.compile(r"\| (train_inner|train|valid) \| (\{.*\})$")
 
@@ -50,46 +55,52 @@ def training_command(data: Path, folder: Path, flags: list[str], cluster: Cluste
     plugin = Path(fairseq_captrans.__file__).parent
     return [
         *(*launcher, "-m", "fairseq_cli.train", str(data), "--user-dir", str(plugin), "--save-dir", str(folder)),
-        *("--log-format", "json", "--log-interval", "10", *place, *flags),
+        *("--log-format", "json", "--log-interval", "10", "--keep-interval-updates", "1", *place, *flags),
     ]
 
 
-def run_stage(stage: Stage, command: list[str], log_file: Path) -> dict[str, Any]:
-    """Train to the end, and return the best validation CIDEr and the seconds that this start took."""
-    start, best = time.monotonic(), None
+def run_stage(stage: Stage, command: list[str], log_file: Path) -> None:
     last_lines: deque[str] = deque(maxlen=200)
-    environment = os.environ | {"PYTHONUNBUFFERED": "1", "LOGLEVEL": "INFO"}
-    process = subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, text=True, errors="replace"
-    )
-    assert process.stdout is not None
-    try:
-        with (
-            log_file.open("a", encoding="utf-8", buffering=1) as log,
-            Progress(stage.name, stage.updates, "updates") as bar,
-        ):
+    environment = os.environ | {"PYTHONUNBUFFERED": "1", "LOGLEVEL": "INFO", LIFELINE: "1"}
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with (
+        log_file.open("a", encoding="utf-8", buffering=1) as log,
+        Progress(stage.name, stage.updates, "updates") as progress,
+        # In a session of its own, so that Ctrl-C reaches it only as the SIGTERM on which it saves.
+        subprocess.Popen(command, **pipes, env=environment, errors="replace", start_new_session=True) as process,
+    ):
+        assert process.stdout is not None
+        try:
             for line in process.stdout:
                 log.write(line)
                 last_lines.append(line)
                 if found := _STATISTICS.search(line):
-                    best = _report(stage, found[1], json.loads(found[2]), bar) or best
-        if process.wait() != 0:
-            raise _failure(stage, process.returncode, list(last_lines), log_file)
+                    _report(stage, found[1], json.loads(found[2]), progress)
+            process.wait()
+        except BaseException:
+            _stop(process)
+            raise
+    if process.returncode != 0:
+        raise _failure(stage, process.returncode, list(last_lines), log_file)
+
+
+def _stop(process: subprocess.Popen[str]) -> None:
+    """Let it save. A second Ctrl-C, or a long wait, ends it and all that it started at once."""
+    try:
+        process.terminate()
+        say("Saving. The same command goes on from here.")
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(SECONDS_TO_SAVE_AND_STOP)
     finally:
-        process.terminate()  # after Ctrl-C or an error here; it does nothing to a process that has ended
-        process.wait()
-        process.stdout.close()
-    return {"valid_cider": best and float(best), "seconds": round(time.monotonic() - start, 1)}
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
-def _report(stage: Stage, tag: str, statistics: dict[str, str], progress: Progress) -> str | None:
+def _report(stage: Stage, tag: str, statistics: dict[str, str], progress: Progress) -> None:
     if tag == "train_inner":
         progress.reach(int(statistics["num_updates"]))
-    if tag != "valid":
-        return None
-    cider = statistics["valid_cider"]
-    say(f"{stage.name}: epoch {statistics['epoch']}, validation CIDEr {float(cider):.1f}")
-    return statistics.get("valid_best_cider", cider)
+    elif tag == "valid":
+        say(f"{stage.name}: epoch {statistics['epoch']}, validation CIDEr {float(statistics['valid_cider']):.1f}")
 
 
 def _failure(stage: Stage, status: int, lines: list[str], log_file: Path) -> UserError:
@@ -99,7 +110,8 @@ def _failure(stage: Stage, status: int, lines: list[str], log_file: Path) -> Use
         cause = "".join(lines[causes[0] : causes[0] + 1 + own]).strip().removeprefix("error: ")
     else:
         cause = "the system killed it, perhaps for want of memory" if status == -9 else f"exit status {status}"
-    remedy = "That file is the whole log. The same command goes on from the last checkpoint."
+        cause += "\nThe same command goes on from the last checkpoint."
+    remedy = "That file is the whole log."
     return UserError(f"the stage {stage.name!r} stopped: {cause}", remedy, log_file)
 
 

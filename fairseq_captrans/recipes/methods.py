@@ -47,6 +47,14 @@ class Planner:
     def stages(self) -> list[Stage]:
         if "valid" not in self._manifest.tables:
             raise UserError("there is no validation set", "Add [valid] to corpus.toml, and prepare again.", self._data)
+        possible = possible_methods(self._manifest)
+        if self._settings.method not in possible:
+            lacking = next(
+                stream for stream in STREAMS_OF[self._settings.method] if not Mix().epoch(self._manifest, stream)
+            )
+            others = f"this data allows --method {' or '.join(possible)}" if possible else "no method can without it"
+            problem = f"the method {self._settings.method} cannot train on this data"
+            raise UserError(problem, f"It needs {lacking.needs}; {others}.", self._data)
         return METHODS[self._settings.method](self)
 
     def monolingual(self) -> list[Stage]:
@@ -114,10 +122,7 @@ class Planner:
         given, _ = parser.parse_known_args(self._command_line(flags))
         mix = Mix(max_translation_pairs=given.max_translation_pairs, triplet_repeats=given.triplet_repeats)
         examples = sum(mix.epoch(self._manifest, stream).values())
-        if examples == 0:
-            problem = f"the method {self._settings.method} cannot train on this data"
-            raise UserError(problem, f"It needs {stream.needs}. Add that, or choose another --method.", self._data)
-        return math.ceil(examples / max(1, given.batch_size * given.update_freq * self._settings.ranks))
+        return math.ceil(max(1, examples) / max(1, given.batch_size * given.update_freq * self._settings.ranks))
 
     def _command_line(self, flags: Flags, last: Flags | None = None) -> list[str]:
         common: Flags = {
@@ -141,10 +146,19 @@ METHODS: dict[str, Callable[[Planner], list[Stage]]] = {
     "pipeline": Planner.pipeline,
     "monolingual": Planner.monolingual,
 }
+STREAMS_OF = {
+    "joint": (PHOTO_TO_PIVOT, PIVOT_TO_TARGET, PHOTO_TO_TARGET),
+    "pipeline": (PHOTO_TO_PIVOT, PIVOT_TO_TARGET),
+    "monolingual": (PHOTO_TO_TARGET,),
+}
 _FOREIGN_FLAGS = {
     "attention_captioner": ("--translator-",),
     "attention_translator": ("--captioner-", "--normalize-features"),
 }
+
+
+def possible_methods(manifest: Manifest) -> list[str]:
+    return [method for method in METHODS if all(Mix().epoch(manifest, stream) for stream in STREAMS_OF[method])]
 
 
 def _as_words(flags: Flags) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from fairseq_captrans.errors import UserError
 from fairseq_captrans.files import read_record, write_record
 
 FORMAT = "captrans-run"
@@ -13,6 +14,8 @@ VERSION = 1
 RECORD = "run.json"
 BEST_CHECKPOINT = "checkpoint_best.pt"
 STAGE_RESULT = "result.json"
+# Only in a run that was started with --from.
+STARTING_MODEL, EXTENDED_DATA = "start", "data"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,13 +24,19 @@ class RunRecord:
     data_fingerprint: str
     settings: dict[str, Any]
     stages: dict[str, list[str]]  # each one's flags, in order
+    started_from: str | None = None  # a digest of the model of --from
 
     def write(self, run: Path) -> None:
         write_record(run / RECORD, FORMAT, VERSION, asdict(self))
 
 
 def read_run_record(run: Path) -> RunRecord | None:
-    return RunRecord(**read_record(run / RECORD, FORMAT, VERSION)) if (run / RECORD).is_file() else None
+    if not (run / RECORD).is_file():
+        return None
+    try:
+        return RunRecord(**read_record(run / RECORD, FORMAT, VERSION))
+    except TypeError as error:
+        raise UserError(f"this file is damaged ({error})", "Train again, into a new folder.", run / RECORD) from error
 
 
 def stage_folder(run: Path, stage: str) -> Path:

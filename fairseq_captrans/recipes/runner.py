@@ -6,85 +6,129 @@ import json
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from fairseq_captrans.corpus import manifest as data_manifest
 from fairseq_captrans.corpus.manifest import Manifest, read_manifest
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.files import link_or_copy, only_writer, replacing, write_json
+from fairseq_captrans.files import link_or_copy, replacing, write_json
 from fairseq_captrans.progress import say
+from fairseq_captrans.recipes import continuation
+from fairseq_captrans.recipes.claim import claim
 from fairseq_captrans.recipes.launch import Cluster, run_stage, training_command
-from fairseq_captrans.recipes.methods import Planner, Settings, Stage
-from fairseq_captrans.recipes.run_folder import BEST_CHECKPOINT, STAGE_RESULT, RunRecord, read_run_record, stage_folder
+from fairseq_captrans.recipes.methods import Planner, Settings, Stage, possible_methods
+from fairseq_captrans.recipes.run_folder import (
+    BEST_CHECKPOINT,
+    EXTENDED_DATA,
+    STAGE_RESULT,
+    STARTING_MODEL,
+    RunRecord,
+    read_run_record,
+    stage_folder,
+)
 
 SECONDS_TO_WAIT_FOR_THE_FIRST_MACHINE = 600
 
 
 def train(
-    data: Path, run: Path, settings: Settings, *, cluster: Cluster | None = None, reuse: Sequence[Path] = ()
+    data: Path,
+    run: Path,
+    settings: Settings,
+    *,
+    cluster: Cluster | None = None,
+    reuse: Sequence[Path] = (),
+    old_run: Path | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """Train what is not trained yet, and return each stage's result. `reuse` names runs to take equal stages from."""
-    data, run, cluster = data.resolve(), run.resolve(), cluster or Cluster()
+    """Train what is not trained yet, and return each stage's result.
+
+    `reuse` names runs to take equal stages from, and `old_run` one whose model the first stages start from.
+    """
+    data, run = data.resolve(), run.resolve()
     manifest = read_manifest(data)
     stages = Planner(data, manifest, settings).stages()
+    say(f"training {settings.method}; the methods that this data allows: {', '.join(possible_methods(manifest))}")
     record = RunRecord(
         data=str(data),
         data_fingerprint=manifest.fingerprint,
         settings=asdict(settings),
         stages={stage.name: stage.flags for stage in stages},
+        started_from=continuation.identify(old_run, manifest) if old_run else None,
     )
-    if cluster.machine_rank > 0:
-        _assist(data, run, stages, cluster)
+    runner = _Runner(run / EXTENDED_DATA if old_run else data, run, record, cluster or Cluster())
+    if runner.cluster.machine_rank > 0:
+        runner.assist(stages)
     else:
-        with only_writer(run):
-            _lead(data, run, manifest, record, stages, cluster, reuse)
-    return {stage.name: json.loads(_result_file(run, stage.name).read_text(encoding="utf-8")) for stage in stages}
+        donors = {other: _donor_record(other) for other in reuse}
+        with claim(run, record):
+            if old_run and not (run / BEST_CHECKPOINT).exists():
+                continuation.set_up(old_run, data, manifest, run)
+            runner.lead(stages, manifest, donors)
+    return {stage.name: json.loads(_result_file(run, stage).read_text(encoding="utf-8")) for stage in stages}
 
 
-def _lead(
-    data: Path,
-    run: Path,
-    manifest: Manifest,
-    record: RunRecord,
-    stages: list[Stage],
-    cluster: Cluster,
-    reuse: Sequence[Path],
-) -> None:
-    donors = {other: _donor_record(other) for other in reuse}
-    _claim(run, record)
-    for name in [*manifest.text_files(), data_manifest.FILE_NAME]:
-        with replacing(run / name) as scratch:
-            shutil.copyfile(data / name, scratch)
-    for number, stage in enumerate(stages, 1):
-        heading = f"stage {number} of {len(stages)}, {stage.name}"
-        folder = stage_folder(run, stage.name)
-        if _result_file(run, stage.name).exists():
-            say(f"{heading}: finished already")
-        elif donor := next((other for other, its in donors.items() if _has_equal(other, its, record, stage)), None):
-            say(f"{heading}: taken from {donor}")
-            for name in (BEST_CHECKPOINT, STAGE_RESULT):
-                link_or_copy(stage_folder(donor, stage.name) / name, folder / name)
-        else:
-            say(f"{heading}: {stage.updates:,} updates")
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / "train.log").touch()
-            result = run_stage(stage, _command(data, run, stage, cluster), folder / "train.log")
-            if not (folder / BEST_CHECKPOINT).exists():
-                raise UserError("training left no best checkpoint", "Leave validation and saving switched on.", folder)
-            write_json(folder / STAGE_RESULT, result)
-    link_or_copy(stage_folder(run, stages[-1].name) / BEST_CHECKPOINT, run / BEST_CHECKPOINT)
+@dataclass(frozen=True)
+class _Runner:
+    data: Path
+    run: Path
+    record: RunRecord
+    cluster: Cluster
 
+    def lead(self, stages: list[Stage], manifest: Manifest, donors: dict[Path, RunRecord]) -> None:
+        finished = (self.run / BEST_CHECKPOINT).exists()
+        for name in [] if finished else [*manifest.text_files(), data_manifest.FILE_NAME]:
+            with replacing(self.run / name) as scratch:
+                shutil.copyfile(self.data / name, scratch)
+        for number, stage in enumerate(stages, 1):
+            heading = f"stage {number} of {len(stages)}, {stage.name}"
+            if _result_file(self.run, stage).exists():
+                say(f"{heading}: finished already")
+            elif finished:
+                raise UserError("this run is finished, and its stages are gone", "Give -o a new folder.", self.run)
+            elif donor := next((other for other in donors if self._has_equal(other, donors[other], stage)), None):
+                say(f"{heading}: taken from {donor}")
+                for name in (BEST_CHECKPOINT, STAGE_RESULT):
+                    link_or_copy(stage_folder(donor, stage.name) / name, stage_folder(self.run, stage.name) / name)
+            else:
+                say(f"{heading}: {stage.updates:,} updates")
+                self._train(stage)
+        if not finished:
+            link_or_copy(stage_folder(self.run, stages[-1].name) / BEST_CHECKPOINT, self.run / BEST_CHECKPOINT)
 
-def _assist(data: Path, run: Path, stages: list[Stage], cluster: Cluster) -> None:
-    """On the other machines: join each stage that the first one starts, and leave the run's files to it."""
-    for stage in stages:
-        folder, result = stage_folder(run, stage.name), _result_file(run, stage.name)
-        _wait_for_any(result, folder / "train.log")
-        if not result.exists():
-            run_stage(stage, _command(data, run, stage, cluster), folder / f"train.machine{cluster.machine_rank}.log")
-            _wait_for_any(result)
+    def assist(self, stages: list[Stage]) -> None:
+        """On the other machines: join each stage that the first one starts, and leave the run's files to it."""
+        for stage in stages:
+            folder, result = stage_folder(self.run, stage.name), _result_file(self.run, stage)
+            _wait_for_any(result, folder / "train.log")
+            if not result.exists():
+                run_stage(stage, self._command(stage), folder / f"train.machine{self.cluster.machine_rank}.log")
+                _wait_for_any(result)
+
+    def _train(self, stage: Stage) -> None:
+        folder, start = stage_folder(self.run, stage.name), time.monotonic()
+        folder.mkdir(parents=True, exist_ok=True)
+        run_stage(stage, self._command(stage), folder / "train.log")
+        if not (folder / BEST_CHECKPOINT).exists():
+            raise UserError("training left no best checkpoint", "Leave validation and saving switched on.", folder)
+        best = torch.load(folder / BEST_CHECKPOINT, map_location="cpu", weights_only=True, mmap=True)["extra_state"]
+        result = {"valid_cider": best["val_loss"], "seconds": round(time.monotonic() - start, 1)}
+        write_json(_result_file(self.run, stage), result)
+
+    def _command(self, stage: Stage) -> list[str]:
+        start = [f"--{part}-checkpoint={stage_folder(self.run, part) / BEST_CHECKPOINT}" for part in stage.parts]
+        if self.record.started_from and not stage.parts:
+            start = [f"--start-from={self.run / STARTING_MODEL}"]
+        return training_command(self.data, stage_folder(self.run, stage.name), [*start, *stage.flags], self.cluster)
+
+    def _has_equal(self, donor: Path, theirs: RunRecord, stage: Stage) -> bool:
+        def ingredients(record: RunRecord) -> tuple[Any, ...]:
+            flags = [record.stages.get(name) for name in (*stage.parts, stage.name)]
+            return record.data_fingerprint, record.started_from, record.settings["ranks"], flags
+
+        return ingredients(theirs) == ingredients(self.record) and _result_file(donor, stage).exists()
 
 
 def _wait_for_any(*paths: Path) -> None:
@@ -96,30 +140,6 @@ def _wait_for_any(*paths: Path) -> None:
         time.sleep(0.5)
 
 
-def _command(data: Path, run: Path, stage: Stage, cluster: Cluster) -> list[str]:
-    parts = [f"--{part}-checkpoint={stage_folder(run, part) / BEST_CHECKPOINT}" for part in stage.parts]
-    return training_command(data, stage_folder(run, stage.name), [*parts, *stage.flags], cluster)
-
-
-def _claim(run: Path, record: RunRecord) -> None:
-    """Start a new run, or check that the one in this folder is the same."""
-    earlier = read_run_record(run)
-    if earlier is None:
-        if run.exists() and (not run.is_dir() or any(not path.name.startswith(".") for path in run.iterdir())):
-            raise UserError("this is neither empty nor a run of `captrans train`", "Give -o a new folder.", run)
-    elif any(run.glob("stages/*/checkpoint_*.pt")):  # a run that never got as far as a checkpoint has nothing to lose
-        if earlier.data_fingerprint != record.data_fingerprint:
-            raise UserError("this run was started on other data", "Give -o a new folder.", run)
-        for key, value in record.settings.items():
-            if earlier.settings.get(key) != value:
-                problem = f"this run was started with {key} = {earlier.settings.get(key)}, not {value}"
-                raise UserError(problem, "Repeat the first command to go on, or give -o a new folder.", run)
-        if earlier.stages != record.stages and not (run / BEST_CHECKPOINT).exists():
-            raise UserError("the preset has changed since this run was started", "Give -o a new folder.", run)
-        record = RunRecord(**asdict(earlier) | {"data": record.data})
-    record.write(run)
-
-
 def _donor_record(run: Path) -> RunRecord:
     record = read_run_record(run)
     if record is None:
@@ -127,12 +147,6 @@ def _donor_record(run: Path) -> RunRecord:
     return record
 
 
-def _has_equal(donor: Path, theirs: RunRecord, ours: RunRecord, stage: Stage) -> bool:
-    same_data = (theirs.data_fingerprint, theirs.settings["ranks"]) == (ours.data_fingerprint, ours.settings["ranks"])
-    same_flags = all(theirs.stages.get(name) == ours.stages[name] for name in (*stage.parts, stage.name))
-    return same_data and same_flags and _result_file(donor, stage.name).exists()
-
-
-def _result_file(run: Path, stage: str) -> Path:
+def _result_file(run: Path, stage: Stage) -> Path:
     """Written last, so it marks the stage as finished."""
-    return stage_folder(run, stage) / STAGE_RESULT
+    return stage_folder(run, stage.name) / STAGE_RESULT

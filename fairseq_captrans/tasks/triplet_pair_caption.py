@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +21,12 @@ from fairseq_captrans.decoding.beam import Search
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.hardware import autocast
 from fairseq_captrans.models.base import CaptransModel
-from fairseq_captrans.models.checkpoints import adopt_shape, load_part, read_checkpoint
+from fairseq_captrans.models.checkpoints import read_checkpoint
 from fairseq_captrans.models.pivot import PivotCaptioner
 from fairseq_captrans.tasks.config import TaskConfig, check_training_options
 from fairseq_captrans.tasks.generation import Detokenizer, Generator, search_from_options
+from fairseq_captrans.tasks.starting_point import StartingPoint
 from fairseq_captrans.tasks.validation import ValidationCaptions
-
-logger = logging.getLogger(__name__)
 
 AUXILIARY_STREAMS = {"caption": PHOTO_TO_PIVOT, "translation": PIVOT_TO_TARGET}
 
@@ -64,15 +62,11 @@ class TripletPairCaptionTask(FairseqTask):
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> CaptransModel:
         """What the data and the parts decide goes into `cfg`, and with it into the checkpoints."""
         self._serve(cfg)
-        parts = {}
+        start = None
         if not from_checkpoint:
             check_training_options(self.cfg)
-            paths = {"captioner": self.cfg.captioner_checkpoint, "translator": self.cfg.translator_checkpoint}
-            parts = {part: read_checkpoint(Path(path)) for part, path in paths.items() if path}
-        for part, checkpoint in parts.items():
-            if not self._is_joint:
-                raise UserError(f"--{part}-checkpoint is for --arch pivot_captioner", "Use --finetune-from-model.")
-            adopt_shape(cfg, part, checkpoint)
+            start = StartingPoint(self.cfg, is_joint=self._is_joint)
+            start.shape(cfg)
 
         manifest = self.data.manifest
         cfg.max_caption_tokens = cfg.max_caption_tokens or max(Search.max_length, manifest.longest_caption)
@@ -84,9 +78,8 @@ class TripletPairCaptionTask(FairseqTask):
             )
 
         model = super().build_model(cfg, from_checkpoint)
-        for part, checkpoint in parts.items():
-            load_part(model, part, checkpoint)
-            logger.info("the %s starts from %s", part, checkpoint.path)
+        if start:
+            start.fill(model, self.data)
         return model
 
     def _serve(self, model_cfg: Any) -> None:
@@ -114,7 +107,10 @@ class TripletPairCaptionTask(FairseqTask):
             triplet_repeats=cfg.triplet_repeats,
             triplet_share=cfg.triplet_share,
         )
-        counts = mix.epoch(manifest, self._stream)
+        main = self._stream
+        if self._is_joint and not mix.epoch(manifest, main):  # pairs alone: they still train or assemble a pipeline
+            main = PHOTO_TO_PIVOT
+        counts = mix.epoch(manifest, main)
         if not counts:
             raise UserError(
                 "there is nothing here for this model to learn", f"It needs {self._stream.needs}.", cfg.data
@@ -130,7 +126,11 @@ class TripletPairCaptionTask(FairseqTask):
             for number, (name, stream) in enumerate(AUXILIARY_STREAMS.items(), 1)
             if self._is_joint and (weights := mix.auxiliary_weights(manifest, stream))
         }
-        return Epochs(draw(self._stream, counts, 0), auxiliary, epoch)
+        return Epochs(draw(main, counts, 0), auxiliary, epoch)
+
+    @property
+    def has_target_captions(self) -> bool:
+        return bool(Mix().epoch(self.data.manifest, PHOTO_TO_TARGET))
 
     def _corpus(self, table: str, stream: Stream) -> Examples:
         limit = self.cfg.max_translation_pairs if table == "translations" else 0
@@ -143,6 +143,8 @@ class TripletPairCaptionTask(FairseqTask):
 
     def valid_step(self, sample: Batch, model: CaptransModel, criterion: Any) -> tuple[Any, int, dict[str, Any]]:
         loss, sample_size, log = super().valid_step(sample, model, criterion)
+        if not loss.isfinite():  # before the broken weights can be saved
+            raise FloatingPointError("the validation loss is not finite")
         source, lengths, _ = tensors(sample)
         search = Search(beam_size=self.cfg.valid_beam, max_length=model.cfg.max_caption_tokens)
         with torch.no_grad(), autocast(source.device, self.precision):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import re
 import unicodedata
 from functools import cache
 from itertools import pairwise
@@ -24,6 +25,7 @@ _SEPARATORS = regex.compile(r"[\p{Cc}\u200b]")
 _PUNCTUATION_AND_SYMBOLS = regex.compile(r"[\p{P}\p{S}][\ufe0e\ufe0f\u200d]*")  # with what binds emoji together
 _UNSPACED = r"(?![\p{P}\p{S}])[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _UNSPACED_CHARACTER = regex.compile(rf"(?={_UNSPACED})\X[\p{{M}}\u200c\u200d]*")
+_MAYBE_UNSPACED = re.compile("[\u0e00-\U0010ffff]")  # a quick test that spares most text the slow one
 _UNSPACED_WORD = regex.compile(_UNSPACED)
 _WORD = regex.compile(r"[\p{L}\p{N}\p{M}]")
 _WORD_OR_SIGN = regex.compile(r"[\p{L}\p{N}\p{M}\u200c\u200d]+|\S")
@@ -56,6 +58,13 @@ def plain_words(text: str, language: str) -> list[str]:
     return _PUNCTUATION_AND_SYMBOLS.sub(" ", _segment(text).lower()).split()
 
 
+def count_words(plain: str) -> int:
+    """Of a line of plain words. In a script without spaces, three characters count as one word."""
+    words = plain.count(" ") + 1
+    characters = len(_UNSPACED_CHARACTER.findall(plain)) if _MAYBE_UNSPACED.search(plain) else 0
+    return words - characters + -(-characters // 3)
+
+
 def without_leftovers(text: str) -> str:
     """Undo what other tools leave in text, and a model would learn to say: HTML entities, BPE marks and `<unk>`."""
     while "&" in text or "@" in text or "<" in text:
@@ -83,7 +92,7 @@ def _clean(text: str) -> str:
 
 def _segment(text: str) -> str:
     """A script without spaces has no words to split at, so each character, with its marks, counts as one."""
-    return text if max(text, default="") < "\u0e00" else _UNSPACED_CHARACTER.sub(r" \g<0> ", text)
+    return _UNSPACED_CHARACTER.sub(r" \g<0> ", text) if _MAYBE_UNSPACED.search(text) else text
 
 
 def _spaced(before: str, after: str) -> bool:

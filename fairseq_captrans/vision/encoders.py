@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +11,8 @@ from PIL import Image
 
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.parallel import chunks, map_ahead
-from fairseq_captrans.vision.photos import open_photo
+from fairseq_captrans.vision.images import open_photo
+from fairseq_captrans.vision.photos import Photo
 
 BATCH_SIZE = 16
 PHOTOS_AHEAD = 2 * BATCH_SIZE
@@ -53,21 +53,27 @@ def load_encoder(name: str) -> Encoder:
     return ENCODERS[name]()
 
 
-def encode_photos(encoder: Encoder, paths: Iterable[Path]) -> Iterator[tuple[Path, np.ndarray | UserError]]:
-    """Yield each path, in order, with its features (R, D) or the reason why it has none.
+def encode_photos(encoder: Encoder, photos: Iterable[Photo]) -> Iterator[tuple[Photo, np.ndarray | UserError]]:
+    """Yield each photo, in order, with its features (R, D) or the reason why it has none.
 
     Threads decode a bounded number of photos ahead, so the encoder does not wait and memory stays constant.
     """
 
-    def decode(path: Path) -> tuple[Path, np.ndarray | UserError]:
+    def decode(photo: Photo) -> tuple[Photo, np.ndarray | UserError]:
         try:
-            return path, encoder.resize(open_photo(path))
+            return photo, encoder.resize(open_photo(photo))
         except UserError as error:
-            return path, error
+            return photo, error
 
     with ThreadPoolExecutor(DECODING_THREADS) as pool:
-        for batch in chunks(map_ahead(pool, decode, paths, PHOTOS_AHEAD), BATCH_SIZE):
+        for batch in chunks(map_ahead(pool, decode, photos, PHOTOS_AHEAD), BATCH_SIZE):
             readable = [pixels for _, pixels in batch if isinstance(pixels, np.ndarray)]
             features = iter(encoder.encode(np.stack(readable)) if readable else ())
-            for path, outcome in batch:
-                yield path, outcome if isinstance(outcome, UserError) else next(features)
+            for photo, outcome in batch:
+                yield photo, outcome if isinstance(outcome, UserError) else _if_finite(photo, next(features))
+
+
+def _if_finite(photo: Photo, features: np.ndarray) -> np.ndarray | UserError:
+    if np.isfinite(features).all():
+        return features
+    return UserError("the features of this photo are not finite", "Save it again, or remove it.", photo.path)

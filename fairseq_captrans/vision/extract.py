@@ -27,20 +27,25 @@ class Extraction:
     failures: list[UserError] = field(default_factory=list)
 
 
-def extract_features(paths: Sequence[Path], output: Path, encoder: str, *, keep_others: bool = True) -> Extraction:
-    """Add the photos at `paths` to the store `output`, encoding only content that it has not seen.
+def extract_features(paths: Sequence[Path], output: Path, encoder: str) -> Extraction:
+    """Add the photos at `paths`, files or folders, to the store `output`."""
+    count_photos(paths)
+    return update_store(list(find_photos(paths)), output, encoder, keep_others=True)
+
+
+def update_store(photos: Sequence[Photo], output: Path, encoder: str, *, keep_others: bool) -> Extraction:
+    """Encode only content that the store has not seen. With `keep_others`, what it has beside `photos` stays in it.
 
     New features go to small shards beside the store, so a killed extraction loses one shard at most.
-    With `keep_others`, photos that the store has and `paths` lack stay in it.
     """
     check_encoder(encoder)
     with only_writer(output):
-        return _extract(paths, output, encoder, keep_others)
+        return _update(photos, output, encoder, keep_others)
 
 
-def _extract(paths: Sequence[Path], output: Path, encoder: str, keep_others: bool) -> Extraction:
+def _update(found: Sequence[Photo], output: Path, encoder: str, keep_others: bool) -> Extraction:
     result = Extraction()
-    photos = _digest_photos(paths, result)
+    photos = _digest_photos(found, result)
     shard_folder = output.with_name(f"{output.name}.partial")
     old = _open_stores([output] if output.exists() else [], encoder)
     known = _rows_by_digest(old + _open_stores(shard_folder.glob("shard-*.h5"), encoder))
@@ -56,7 +61,7 @@ def _extract(paths: Sequence[Path], output: Path, encoder: str, keep_others: boo
     done = {photo.name: digest for photo, digest in photos if digest in known}
     result.reused = len(done) - result.encoded
     wanted = dict(before) if keep_others else {}
-    for photo, _ in photos:
+    for photo in found:
         wanted.pop(photo.name, None)  # a photo that has become unreadable must not keep its old features
     wanted |= done
     if not wanted:
@@ -70,13 +75,13 @@ def _extract(paths: Sequence[Path], output: Path, encoder: str, keep_others: boo
     return result
 
 
-def _digest_photos(paths: Sequence[Path], result: Extraction) -> list[tuple[Photo, str]]:
+def _digest_photos(photos: Sequence[Photo], result: Extraction) -> list[tuple[Photo, str]]:
     by_name: dict[str, tuple[Photo, str]] = {}
-    with Progress("reading photos", count_photos(paths), "photos") as progress:
-        for photo in find_photos(paths):
+    with Progress("reading photos", len(photos), "photos") as progress:
+        for photo in photos:
             progress.advance()
             try:
-                digest = content_digest(photo.path)
+                digest = content_digest(photo)
             except UserError as error:
                 result.failures.append(error)
                 continue
@@ -107,7 +112,7 @@ def _rows_by_digest(stores: list[FeatureStore]) -> dict[str, tuple[Path, int]]:
 
 
 def _encode(photos: dict[str, Photo], encoder: str, result: Extraction) -> Iterator[StoredPhoto]:
-    outcomes = encode_photos(load_encoder(encoder), (photo.path for photo in photos.values()))
+    outcomes = encode_photos(load_encoder(encoder), photos.values())
     with Progress(f"encoding with {encoder}", len(photos), "photos") as progress:
         for (digest, photo), (_, outcome) in zip(photos.items(), outcomes, strict=True):
             progress.advance()

@@ -1,4 +1,4 @@
-"""Finding photos on disk and decoding them."""
+"""Finding photos on disk, and telling them apart."""
 
 from __future__ import annotations
 
@@ -8,19 +8,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-from PIL import Image, ImageOps
-
 from fairseq_captrans.errors import UserError
+from fairseq_captrans.vision.names import PHOTO_SUFFIXES, Box
 
-PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"})
+_STRAY_PREFIXES = (".", "__MACOSX", "@eaDir")  # hidden files, and the thumbnails of macOS and Synology
+_FILE_DIGITS = 48
 
 
 @dataclass(frozen=True)
 class Photo:
     path: Path
-    name: str
+    name: str = ""
     """The path from the given folder down, that folder included: the photo's name in a feature store."""
+    box: Box | None = None
 
 
 def find_photos(paths: Iterable[Path]) -> Iterator[Photo]:
@@ -45,40 +45,37 @@ def count_photos(paths: Sequence[Path]) -> int:
     return count
 
 
-def _photos_below(folder: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(files):
-            if not name.startswith(".") and os.path.splitext(name)[1].lower() in PHOTO_SUFFIXES:
-                yield Path(parent, name)
-
-
-def content_digest(path: Path) -> str:
-    """The SHA-256 of the file: a photo's identity, whatever its name."""
+def content_digest(photo: Photo) -> str:
+    """The file's SHA-256: a photo's identity, whatever its name. For a part, the box makes the last digits."""
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        if not photo.path.is_file():
+            raise OSError("it is not an ordinary file")
+        with photo.path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
-        raise _unreadable(path, error) from error
+        raise unreadable(photo.path, error) from error
+    if photo.box is None:
+        return digest
+    return digest[:_FILE_DIGITS] + hashlib.sha256(repr(photo.box).encode()).hexdigest()[_FILE_DIGITS:]
 
 
-def open_photo(path: Path) -> Image.Image:
-    try:
-        with Image.open(path) as image:
-            return as_displayed(image)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise _unreadable(path, error) from error
+def file_of(digest: str) -> str:
+    """What the digests of a photo and of all its parts have in common."""
+    return digest[:_FILE_DIGITS]
 
 
-def as_displayed(image: Image.Image) -> Image.Image:
-    """The picture as a viewer shows it: upright, 8-bit RGB, transparency on white."""
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip everything above 255
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
-
-
-def _unreadable(path: Path, cause: Exception) -> UserError:
+def unreadable(path: Path, cause: Exception) -> UserError:
     return UserError(f"cannot read this photo ({cause})", "Replace it with a whole JPEG or PNG, or remove it.", path)
+
+
+def _photos_below(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Links are followed, except back into a folder that holds them."""
+    if folder.resolve() in above:
+        return
+    with os.scandir(folder) as entries:
+        listed = sorted((entry.is_dir(), entry.name) for entry in entries if not entry.name.startswith(_STRAY_PREFIXES))
+    for is_folder, name in listed:
+        if is_folder:
+            yield from _photos_below(folder / name, above | {folder.resolve()})
+        elif os.path.splitext(name)[1].lower() in PHOTO_SUFFIXES:
+            yield folder / name

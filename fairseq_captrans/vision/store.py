@@ -43,11 +43,26 @@ class FeatureStore:
         with self._open() as file:
             if file.attrs.get("format") != FORMAT:
                 raise UserError("this HDF5 file is not a feature store", "Make one with `captrans features`.", path)
-            if file.attrs["version"] > VERSION:
-                raise UserError("a newer release wrote this feature store", "Upgrade fairseq-captrans.", path)
-            self.encoder = str(file.attrs["encoder"])
-            self.width = int(file["features"].shape[1])
-            self._offsets: np.ndarray = file["offsets"][:]
+            try:
+                self._read_header(file)
+            except (KeyError, TypeError, ValueError, IndexError, OSError) as error:
+                raise UserError(f"this feature store is damaged ({error})", "Extract it again.", path) from error
+
+    def _read_header(self, file: h5py.File) -> None:
+        if file.attrs["version"] > VERSION:
+            raise UserError("a newer release wrote this feature store", "Upgrade fairseq-captrans.", self.path)
+        for key in ("names", "digests", "offsets", "features"):
+            # HDF5 would follow links into other files, and load a library for a filter that the file names.
+            if not isinstance(file.get(key, getlink=True), h5py.HardLink) or file[key].external or file[key].is_virtual:
+                raise ValueError(f"{key!r} is missing, or lies in another file")
+            if file[key].id.get_create_plist().get_nfilters() or file[key].nbytes > self.path.stat().st_size:
+                raise ValueError(f"{key!r} is compressed, or larger than the file")
+        self.encoder = str(file.attrs["encoder"])
+        rows, self.width = map(int, file["features"].shape)
+        self._offsets: np.ndarray = file["offsets"][:]
+        counts = {len(self), len(file["names"]), len(file["digests"])}
+        if len(counts) > 1 or (self._offsets[0], self._offsets[-1]) != (0, rows) or self.region_counts.min() < 1:
+            raise ValueError("its parts do not fit together")
 
     def __len__(self) -> int:
         return len(self._offsets) - 1

@@ -79,3 +79,15 @@ def test_help_answers_without_importing_torch():
     assert "--method" in result.stdout
     assert "fairseq_captrans.cli" in result.stderr
     assert not re.search(r"\| +(torch|numpy)$", result.stderr, re.MULTILINE)
+
+
+def test_results_replace_earlier_results_but_nobodys_own_file(demo, photos, captrans, tmp_path):
+    output = tmp_path / "captions.tsv"
+    for photo in photos[:2]:
+        captrans("caption", demo.run, photo, "-o", output)
+    edited = output.read_text() + "corrected by hand\n"
+    output.write_text(edited)
+    assert "--overwrite" in captrans("caption", demo.run, photos[2], "-o", output, status=2).stderr
+    assert output.read_text() == edited
+    captrans("caption", demo.run, photos[2], "-o", output, "--overwrite")
+    assert output.read_text().startswith(str(photos[2]))

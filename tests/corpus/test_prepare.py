@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from fairseq_captrans.corpus import binarize, features, tokenize
+from fairseq_captrans.corpus import binarize, catalog, tokenize
 from fairseq_captrans.corpus import prepare as preparing
 from fairseq_captrans.corpus.manifest import read_manifest
 from fairseq_captrans.corpus.summary import describe
@@ -129,7 +129,7 @@ def test_the_pair_in_the_captions_words_is_the_most_like_them(project):
 
 def test_worker_processes_write_what_one_process_does(project, monkeypatch):
     project.settings["bpe"] = 5
-    project.write("pairs.en", *(f"A dog {'runs ' * (number % 7)}" for number in range(60)))
+    project.write("pairs.en", *(f"A dog {number} {'runs ' * (number % 7)}" for number in range(60)))
     project.write("pairs.de", *(f"Ein Hund {'läuft ' * (number % 5)}" for number in range(60)))
     project.prepare()
     alone = read_manifest(project.data).fingerprint
@@ -140,7 +140,7 @@ def test_worker_processes_write_what_one_process_does(project, monkeypatch):
 
 
 def test_a_missing_photo_is_named_before_any_extraction(project, monkeypatch):
-    monkeypatch.setattr(features, "extract_features", None)
+    monkeypatch.setattr(catalog, "update_store", None)
     project.write("train.txt", "0.png", "gone.png", "2.png")
     assert project.refusal().startswith("train.txt, line 2: there is no photo 'gone.png'")
 

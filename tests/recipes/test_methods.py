@@ -48,5 +48,5 @@ def test_a_method_without_its_data_is_refused_before_any_stage(tiny_data):
     pairs_only = replace(
         manifest, tables={name: table for name, table in manifest.tables.items() if name != "triplets"}
     )
-    with pytest.raises(UserError, match="joint cannot train on this data"):
+    with pytest.raises(UserError, match=r"joint cannot train on this data\n.*this data allows --method pipeline\."):
         plan(tiny_data, pairs_only, method="joint")

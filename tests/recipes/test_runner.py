@@ -1,10 +1,7 @@
 import json
-import os
 import shutil
-import signal
 import socket
 import subprocess
-import time
 
 import pytest
 import torch
@@ -13,7 +10,6 @@ from fairseq_captrans.recipes.launch import Cluster, training_command
 from tests.helpers import command, same_weights, weights
 
 MONOLINGUAL = ("--method", "monolingual", "--preset", "tiny")
-SHORT_EPOCHS = ("--", "--max-epoch", "6", "--total-num-update", "100", "--batch-size", "4")
 
 
 def test_the_pipeline_is_its_two_parts_unchanged_and_can_take_them_from_another_run(demo, captrans, tmp_path):
@@ -42,24 +38,6 @@ def test_a_failing_stage_is_reported_with_its_cause_and_its_log(tiny_data, captr
     message = captrans("train", tiny_data, "-o", tmp_path, *MONOLINGUAL, "--", "--triplet-share", "7", status=2).stderr
     assert "train.log: the stage 'monolingual' stopped: --triplet-share cannot be 7.0\nGive a number" in message
     assert "not finished" in captrans("evaluate", tmp_path, status=2).stderr
-
-
-def test_a_killed_run_goes_on_to_the_weights_of_an_unbroken_one(tiny_data, captrans, tmp_path):
-    def arguments(name):
-        return "train", tiny_data, "-o", tmp_path / name, *MONOLINGUAL, *SHORT_EPOCHS
-
-    captrans(*arguments("unbroken"))
-    last = "stages/monolingual/checkpoint_last.pt"
-    with subprocess.Popen(command("captrans", *arguments("killed")), start_new_session=True) as process:
-        while not (tmp_path / "killed" / last).exists():
-            assert process.poll() is None
-            time.sleep(0.01)
-        os.killpg(process.pid, signal.SIGKILL)
-    assert not (tmp_path / "killed" / "checkpoint_best.pt").exists()
-    captrans(*arguments("killed"))
-    assert "Loaded checkpoint" in (tmp_path / "killed/stages/monolingual/train.log").read_text()
-    for name in (last, "checkpoint_best.pt"):
-        assert same_weights(weights(tmp_path / "killed" / name), weights(tmp_path / "unbroken" / name))
 
 
 SAVE_EVERY_RANK = """

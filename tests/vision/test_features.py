@@ -9,6 +9,7 @@ from fairseq_captrans.errors import UserError
 from fairseq_captrans.files import only_writer
 from fairseq_captrans.vision import encoders, extract
 from fairseq_captrans.vision.extract import extract_features
+from fairseq_captrans.vision.photos import Photo
 from fairseq_captrans.vision.pixels import PixelEncoder
 from fairseq_captrans.vision.store import FeatureStore, StoredPhoto, write_store
 from tests.helpers import write_photo
@@ -103,7 +104,7 @@ def test_photos_are_decoded_only_a_bounded_way_ahead(folder):
     def endless():
         while True:
             taken.append(1)
-            yield folder / "0.png"
+            yield Photo(folder / "0.png")
 
     next(encoders.encode_photos(PixelEncoder(), endless()))
     assert encoders.BATCH_SIZE < len(taken) <= encoders.PHOTOS_AHEAD + encoders.BATCH_SIZE

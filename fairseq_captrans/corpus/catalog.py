@@ -1,0 +1,137 @@
+"""The photos of a corpus: matching the names that its files use, and getting their features."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from fairseq_captrans.corpus.config import Corpus
+from fairseq_captrans.corpus.photo_index import PhotoIndex
+from fairseq_captrans.corpus.survey import Survey
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.files import cache_folder
+from fairseq_captrans.progress import say
+from fairseq_captrans.vision.encoders import DEFAULT_ENCODER
+from fairseq_captrans.vision.extract import update_store
+from fairseq_captrans.vision.names import with_box, without_box
+from fairseq_captrans.vision.photos import Photo, content_digest, find_photos
+from fairseq_captrans.vision.store import FeatureStore
+
+_MISSING_REMEDY = (
+    "Correct the name, or add its folder to `photos` or its store to `features`. "
+    'To leave out training rows without a photo, set missing_photos = "drop".'
+)
+
+
+@dataclass
+class Catalog:
+    """The photos of all the stores, by their place in one list."""
+
+    stores: list[FeatureStore] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    digests: list[str] = field(default_factory=list)
+    places: dict[str, int] = field(default_factory=dict)  # by the names that the caption files use
+    unreadable: set[str] = field(default_factory=set)  # such names too
+
+    def add(self, store: FeatureStore, rows_by_written_name: dict[str, int]) -> None:
+        for row in set(rows_by_written_name.values()):
+            if not np.isfinite(store[row]).all():
+                problem = f"the features of {store.names[row]!r} are not finite"
+                raise UserError(problem, "Extract them again, into a new file.", store.path)
+        self.places |= {name: len(self.names) + row for name, row in rows_by_written_name.items()}
+        self.stores.append(store)
+        self.names += store.names
+        self.digests += store.digests
+
+
+def build_catalog(corpus: Corpus, survey: Survey) -> Catalog:
+    """Every name is matched before any photo is encoded: that can take an hour, and a typing error should not wait."""
+    stores = [FeatureStore(path) for path in corpus.features]
+    encoder = corpus.encoder or (stores[0].encoder if stores else DEFAULT_ENCODER)
+    _check_alike(stores, encoder)
+    folders = [list(find_photos([folder])) for folder in corpus.photos]
+    matches = _match(corpus, survey, stores, folders)
+
+    catalog = Catalog()
+    for store, rows in zip(stores, matches, strict=False):
+        catalog.add(store, rows)
+    for folder, photos, rows in zip(corpus.photos, folders, matches[len(stores) :], strict=True):
+        wanted = {name: _part_of(photos[row], name) for name, row in rows.items()}
+        if whole := {name: photo for name, photo in wanted.items() if photo.box is None}:
+            _extract(catalog, photos, whole, cache_path(folder, encoder), encoder)  # all, for any corpus to share
+        if parts := {name: photo for name, photo in wanted.items() if photo.box is not None}:
+            _extract(catalog, list(parts.values()), parts, cache_path(folder, encoder, corpus.path), encoder)
+    if lost := sorted(name for name in catalog.unreadable if survey.is_held_out(name)):
+        raise survey.error_at(lost[0], f"the held-out photo {lost[0]!r} cannot be read", "Replace it, or take it out.")
+    _check_alike(catalog.stores, encoder)
+    return catalog
+
+
+def cache_path(folder: Path, encoder: str, parts_for: Path | None = None) -> Path:
+    key = os.fsencode(folder.resolve()) + (os.fsencode(parts_for.resolve()) if parts_for else b"")
+    return cache_folder() / f"{encoder}-{hashlib.sha256(key).hexdigest()[:16]}.h5"
+
+
+def _match(
+    corpus: Corpus, survey: Survey, stores: list[FeatureStore], folders: list[list[Photo]]
+) -> list[dict[str, int]]:
+    """For each store, then for each folder: the written names that lead there, with their rows."""
+    listings = [store.names for store in stores] + [[photo.name for photo in photos] for photos in folders]
+    entries = [(origin, row) for origin, names in enumerate(listings) for row in range(len(names))]
+
+    def digest(place: int) -> str:
+        origin, row = entries[place]
+        return (
+            stores[origin].digests[row] if origin < len(stores) else content_digest(folders[origin - len(stores)][row])
+        )
+
+    index = PhotoIndex([name for names in listings for name in names], digest)
+    matches: list[dict[str, int]] = [{} for _ in listings]
+    missing = []
+    for name in survey.first_mentions:
+        whole, box = without_box(name)
+        try:
+            place = index.find(name) if box else None
+            if place is None and (place := index.find(whole)) is not None and box and entries[place][0] < len(stores):
+                raise UserError(f"this row describes a box of {whole!r}", "To crop it, name its folder in `photos`.")
+        except UserError as error:
+            raise survey.error_at(name, error.problem, error.remedy) from None
+        if place is not None:
+            matches[entries[place][0]][name] = entries[place][1]
+        elif not corpus.drop_missing_photos or survey.is_held_out(name):  # dropping that would change the scores
+            missing.append(name)
+    if missing or not any(matches):
+        first, *others = missing or survey.first_mentions
+        more = f", nor {len(others):,} more" if others else ""
+        raise survey.error_at(first, f"there is no photo {without_box(first)[0]!r}{more}", _MISSING_REMEDY)
+    return matches
+
+
+def _part_of(photo: Photo, written_name: str) -> Photo:
+    _, box = without_box(written_name)
+    return photo if box is None else replace(photo, name=with_box(photo.name, box), box=box)
+
+
+def _extract(catalog: Catalog, photos: Sequence[Photo], wanted: dict[str, Photo], cached: Path, encoder: str) -> None:
+    for failure in update_store(photos, cached, encoder, keep_others=False).failures:
+        say(f"warning: {failure.path}: {failure.problem}")
+    store = FeatureStore(cached)
+    rows = {name: row for row, name in enumerate(store.names)}
+    catalog.unreadable |= {name for name, photo in wanted.items() if photo.name not in rows}
+    catalog.add(store, {name: rows[photo.name] for name, photo in wanted.items() if photo.name in rows})
+
+
+def _check_alike(stores: list[FeatureStore], encoder: str) -> None:
+    for store in stores:
+        remedy = f"One model reads one kind of features. Extract these again: `captrans features --encoder {encoder}`."
+        if store.width != stores[0].width:
+            problem = f"these features have width {store.width}, but those of {stores[0].path} have {stores[0].width}"
+            raise UserError(problem, remedy, store.path)
+        if store.encoder != encoder:
+            problem = f"these features (width {store.width}) come from the encoder {store.encoder!r}, not {encoder!r}"
+            raise UserError(problem, remedy, store.path)

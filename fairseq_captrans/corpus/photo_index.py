@@ -1,0 +1,55 @@
+"""Matching a photo's name, as a caption file writes it, to one of the photos at hand."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.vision.names import Name, coco_id, parse_name
+
+
+class PhotoIndex:
+    """Finds a photo by its file's name, with or without the extension. Folders and case choose among namesakes."""
+
+    def __init__(self, names: Sequence[str], identity: Callable[[int], Hashable] = int) -> None:
+        """Photos with the same `identity`, such as a digest of their content, may stand for each other."""
+        self.names = names
+        self._identity = identity
+        self._places: dict[Hashable, list[int]] = defaultdict(list)
+        self._folders: set[str] = set()
+        for place, name in enumerate(names):
+            parsed = parse_name(name)
+            self._folders.update(parsed.folders)
+            self._places[parsed.stem.casefold(), parsed.box].append(place)
+            if (number := coco_id(name)) is not None:
+                self._places[number, parsed.box].append(place)
+
+    def find(self, name: str) -> int | None:
+        wanted = parse_name(name)
+        places = self._places.get((wanted.stem.casefold(), wanted.box))
+        if not places and not wanted.suffix:  # a bare id, which has lost its leading zeros
+            places = self._places.get((coco_id(name), wanted.box))
+        fits = {place: fit for place in places or () if (fit := self._fit(wanted, parse_name(self.names[place])))}
+        if not fits:
+            return None
+        best_fit = max(fits.values())
+        best = [place for place, fit in fits.items() if fit == best_fit]
+        if len(best) > 1 and len(set(map(self._identity, best))) > 1:
+            raise UserError(
+                f"{name!r} could be any of these photos: {', '.join(self.names[place] for place in best[:4])}",
+                f"Write enough of its path to tell them apart, such as {self.names[best[0]]!r}. "
+                'Or give the section a folder that all its names lie in: folder = "train".',
+            )
+        return best[0]
+
+    def _fit(self, wanted: Name, found: Name) -> tuple[int, bool] | None:
+        """How many folders agree, counted from the file, and whether the case does. None if it is another photo."""
+        if wanted.suffix and found.suffix and wanted.suffix != found.suffix:
+            return None
+        # A path from someone's own disk is let go, but a missing train/1.jpg must not be taken for val/1.jpg.
+        if found.folders and any(name in self._folders and name not in found.folders for name in wanted.folders[-1:]):
+            return None
+        pairs = list(zip(reversed(wanted.folders), reversed(found.folders), strict=False))
+        agreeing = next((count for count, (a, b) in enumerate(pairs) if a.casefold() != b.casefold()), len(pairs))
+        return agreeing, wanted.stem == found.stem

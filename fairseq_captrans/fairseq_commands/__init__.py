@@ -1,0 +1,48 @@
+"""What the plugin changes in the process of a fairseq command. A program that only imports fairseq is left alone."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from types import TracebackType
+
+from fairseq_captrans.errors import EXIT_USER_ERROR, UserError
+from fairseq_captrans.fairseq_commands.resuming import make_training_resumable
+from fairseq_captrans.fairseq_commands.saving import save_checkpoints_atomically
+from fairseq_captrans.hardware import keep_freed_memory
+from fairseq_captrans.recipes.launch import LIFELINE
+
+
+def harden() -> None:
+    _report_user_errors_briefly()
+    save_checkpoints_atomically()
+    keep_freed_memory()
+    for name in ("fairseq_cli.train", "__main__"):  # the second under `python -m`
+        if hasattr(sys.modules.get(name), "validate_and_save"):
+            make_training_resumable(sys.modules[name])
+    if os.environ.pop(LIFELINE, None):
+        threading.Thread(target=_die_with_the_runner, daemon=True).start()
+
+
+def _report_user_errors_briefly() -> None:
+    usual = sys.excepthook
+
+    def report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        if isinstance(error, FloatingPointError):
+            remedy = "The best checkpoint so far is intact. Start a new run with a lower --lr."
+            error = UserError("the loss is no longer finite", remedy)
+        if not isinstance(error, UserError):
+            usual(kind, error, traceback)
+            return
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(EXIT_USER_ERROR)
+
+    sys.excepthook = report
+
+
+def _die_with_the_runner() -> None:
+    """Standard input closes when `captrans train` dies, however it does. Its lock is then gone: save nothing."""
+    while os.read(0, 1):
+        pass
+    os._exit(1)

@@ -1,0 +1,64 @@
+"""Reading a caption file that names its photos, whatever its format."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+
+from fairseq_captrans.readers.caption import Caption
+from fairseq_captrans.readers.caption_json import LINES_SUFFIXES, read_caption_json
+from fairseq_captrans.readers.caption_tables import looks_like_a_caption_table, read_caption_table
+from fairseq_captrans.readers.lines import first_characters, first_lines, read_lines
+from fairseq_captrans.readers.source_file import SourceFile
+from fairseq_captrans.readers.tables import WORKBOOK_SUFFIXES
+from fairseq_captrans.vision.names import is_photo_name, tidy_name
+
+Reader = Callable[[SourceFile, str], Iterator[Caption]]
+
+# "7.jpg#0" or "7.jpg#zhc#0", then spaces or a tab, then the caption.
+_TOKEN_LINE = re.compile(r"\s*([^\t#,;|]+?(?:#\w+)?#\d+)(?:\s+|$)(.*)", re.DOTALL)
+_BARE_ID = re.compile(r"[\w-]+(#\w+)?#\d+")
+_JSON_START = re.compile(r'(\[\s*)?\{\s*"[^"\n]*"\s*:')
+
+
+def names_its_photos(file: SourceFile) -> bool:
+    """Or else it is plain text, a sentence a line."""
+    return _reader_for(file) is not None
+
+
+def read_captions(file: SourceFile, language: str) -> Iterator[Caption]:
+    reader = _reader_for(file)
+    assert reader is not None
+    # Hugging Face's names are relative to the metadata file, and train/ and test/ may each hold a 1.jpg.
+    is_metadata = file.path.name.lower().startswith("metadata.")
+    folder = os.path.basename(os.path.abspath(file.path.parent)) + "/" if is_metadata else ""
+    for caption in reader(file, language):
+        yield Caption(tidy_name(folder + caption.photo), caption.text, caption.line, caption.id)
+
+
+def _reader_for(file: SourceFile) -> Reader | None:
+    if file.suffix in WORKBOOK_SUFFIXES:
+        return read_caption_table
+    if file.suffix in (".json", *LINES_SUFFIXES) or _JSON_START.match(first_characters(file)):
+        return read_caption_json
+    if file.suffix in (".tmx", ".xml"):
+        raise file.error("this is not a caption file", "Name a TMX file for both languages of a [[translations]].")
+    # Not the first line alone: a title above token lines is then refused, rather than taken for a caption.
+    lines = [_TOKEN_LINE.match(line) for line in first_lines(file, 5)]
+    tokens = [found for found in lines if found and (is_photo_name(found[1]) or _BARE_ID.fullmatch(found[1]))]
+    # With more columns, or under a header, the same lines are a table.
+    one_text = not all("\t" in found[2].strip() for found in tokens) and not file.columns
+    if one_text and (lines[0] or not looks_like_a_caption_table(file)):
+        return _read_token_lines
+    if file.suffix in (".csv", ".tsv") or looks_like_a_caption_table(file):
+        return read_caption_table
+    return None
+
+
+def _read_token_lines(file: SourceFile, language: str) -> Iterator[Caption]:
+    for number, line in enumerate(read_lines(file), 1):
+        if found := _TOKEN_LINE.match(line):
+            yield Caption(found[1], found[2].strip(), number)
+        elif line.strip():
+            raise file.error("this line does not begin with a photo's name", 'Write it as "7.jpg#0 A boat".', number)

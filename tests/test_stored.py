@@ -1,0 +1,92 @@
+"""What users have stored opens in every later release, and what strangers send runs no code.
+
+`stored/v1` is a feature store, prepared data and a run of drawn scenes, as version 1 of each format wrote them.
+Never write it again: add `v2` beside it.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import h5py
+import pytest
+import torch
+
+from fairseq_captrans import Captioner
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.vision.store import FeatureStore
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return Path(shutil.copytree(Path(__file__).parent / "stored" / "v1", tmp_path / "v1"))
+
+
+def test_a_stored_run_gives_the_captions_that_it_gave(stored, captrans, monkeypatch):
+    monkeypatch.setattr("fairseq_captrans.hardware.has_fast_bf16", lambda device: False)
+    expected = [json.loads(line) for line in (stored / "test.jsonl").read_text(encoding="utf-8").splitlines()]
+    captrans("evaluate", stored / "run", "--data", stored / "data", "--split", "test", "-o", stored / "now.jsonl")
+    now = [json.loads(line) for line in (stored / "now.jsonl").read_text(encoding="utf-8").splitlines()]
+    assert now == [row | {"score": pytest.approx(row["score"], abs=1e-3)} for row in expected]
+    [from_photo] = Captioner.load(stored / "run").caption([stored / "test-0000.png"])
+    assert from_photo.caption == expected[0]["caption"]
+
+
+def test_stored_data_still_trains(stored, system):
+    joint = system(data=stored / "data")
+    before = joint.model.captioner.encoder.projection.weight.clone()
+    joint.update(joint.batches()[0])
+    assert not torch.equal(before, joint.model.captioner.encoder.projection.weight)
+
+
+def test_a_stored_feature_store_knows_its_photos(stored, captrans):
+    result = captrans("features", stored / "test-0000.png", "-o", stored / "data/features0.h5", "--encoder", "pixels")
+    assert "0 photos encoded, 1 known" in result.stdout
+
+
+@pytest.mark.parametrize("name", ["run/run.json", "run/manifest.json", "data/manifest.json", "run/checkpoint_best.pt"])
+def test_a_newer_format_is_refused(stored, captrans, name):
+    path = stored / name
+    if path.suffix == ".json":
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
+    else:
+        state = torch.load(path)
+        state["cfg"]["model"]["format_version"] = 2
+        torch.save(state, path)
+    assert (
+        f"{path}: a newer release" in captrans("evaluate", stored / "run", "--data", stored / "data", status=2).stderr
+    )
+
+
+class Trap:
+    def __init__(self, marker):
+        self.marker = marker
+
+    def __reduce__(self):
+        return open, (str(self.marker), "w")
+
+
+def test_a_checkpoint_runs_no_code(stored):
+    path = stored / "run/checkpoint_best.pt"
+    torch.save(torch.load(path) | {"args": Trap(stored / "marker")}, path)
+    with pytest.raises(UserError, match="cannot read this as a checkpoint"):
+        Captioner.load(stored / "run")
+    assert not (stored / "marker").exists()
+
+
+def test_a_checkpoints_user_dir_is_not_imported(stored):
+    (stored / "plugin").mkdir()
+    (stored / "plugin/__init__.py").write_text("raise SystemExit('imported')")
+    state = torch.load(stored / "run/checkpoint_best.pt")
+    state["cfg"]["common"]["user_dir"] = str(stored / "plugin")
+    torch.save(state, stored / "run/checkpoint_best.pt")
+    assert Captioner.load(stored / "run").caption([stored / "test-0000.png"])[0].caption
+
+
+def test_a_store_that_points_into_another_file_is_refused(stored):
+    shutil.copy(stored / "data/features0.h5", stored / "linked.h5")
+    with h5py.File(stored / "linked.h5", "r+") as file:
+        del file["features"]
+        file["features"] = h5py.ExternalLink(str(stored / "data/features0.h5"), "features")
+    with pytest.raises(UserError, match="lies in another file"):
+        FeatureStore(stored / "linked.h5")

@@ -1,0 +1,91 @@
+import os
+import struct
+import zlib
+
+import numpy as np
+import pillow_heif
+import pytest
+from PIL import Image
+
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.vision.images import open_photo
+from fairseq_captrans.vision.photos import Photo, find_photos
+from tests.helpers import write_photo
+
+DARK, WHITE = 90, 255
+
+
+def picture():
+    """Wider than high: grey on the left, white on the right."""
+    levels = np.full((32, 64), WHITE, dtype=np.uint8)
+    levels[:, :32] = DARK
+    return Image.fromarray(levels)
+
+
+def see_through():
+    image = picture().convert("RGBA")
+    image.paste((0, 0, 0, 0), (32, 0, 64, 32))
+    return image
+
+
+def rotated(path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    picture().rotate(90, expand=True).save(path, exif=exif)
+
+
+SAVERS = {
+    "grey.jpg": lambda path: picture().save(path),
+    "cmyk.JPG": lambda path: picture().convert("CMYK").save(path),
+    "rotated.jpeg": rotated,
+    "palette.gif": lambda path: picture().convert("P").save(path),
+    "alpha.png": lambda path: see_through().save(path),
+    "palette with alpha.png": lambda path: see_through().quantize(4).save(path),
+    "16 bits.png": lambda path: Image.fromarray(np.asarray(picture()).astype(np.uint16) * 257).save(path),
+    "float.tiff": lambda path: Image.fromarray(np.asarray(picture()).astype(np.float32) / 255).save(path),
+    "größe.webp": lambda path: picture().save(path),
+    "IMG_1.HEIC": lambda path: pillow_heif.from_pillow(picture().convert("RGB")).save(path),
+    "really a png.jpg": lambda path: picture().save(path, "PNG"),
+}
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_every_kind_of_photo_opens_as_a_viewer_shows_it(tmp_path, name):
+    SAVERS[name](tmp_path / name)
+    [photo] = find_photos([tmp_path])
+    image = open_photo(photo)
+    assert (image.mode, image.size) == ("RGB", (64, 32))
+    assert [*image.getpixel((8, 16)), *image.getpixel((56, 16))] == pytest.approx([DARK] * 3 + [WHITE] * 3, abs=6)
+
+
+def test_a_box_is_cropped_and_clipped_to_the_photo(tmp_path):
+    rotated(tmp_path / "a.jpg")
+    part = open_photo(Photo(tmp_path / "a.jpg", box=(48, 8, 100, 10)))
+    assert (part.size, part.getpixel((0, 0))) == ((16, 10), (WHITE,) * 3)
+    with pytest.raises(UserError, match="holds none of its 64 x 32 pixels"):
+        open_photo(Photo(tmp_path / "a.jpg", box=(70, 0, 5, 5)))
+
+
+def test_stray_files_and_loops_of_links_are_passed_over(tmp_path):
+    write_photo(tmp_path / "trip 1" / "a.jpg", 1)
+    for stray in ("._a.jpg", "Thumbs.db", "clip.mov", "__MACOSX/a.jpg", "@eaDir/a.jpg/small.jpg"):
+        (tmp_path / stray).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / stray).write_text("stray")
+    os.symlink(tmp_path, tmp_path / "trip 1" / "back")
+    assert [photo.name for photo in find_photos([tmp_path])] == [f"{tmp_path.name}/trip 1/a.jpg"]
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+def test_too_many_pixels_are_refused_from_the_header_alone(tmp_path):
+    content = bytearray(write_photo(tmp_path / "a.png", 1).read_bytes())
+    content[16:24] = struct.pack(">II", 12_000, 12_000)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    (tmp_path / "a.png").write_bytes(content)
+    with pytest.raises(UserError, match="12,000 x 12,000 pixels, and the limit is 128,000,000"):
+        open_photo(Photo(tmp_path / "a.png"))
+
+
+def test_postscript_is_not_run_whatever_its_name(tmp_path):
+    picture().save(tmp_path / "a.jpg", "EPS")
+    with pytest.raises(UserError, match="not a picture of a known kind"):
+        open_photo(Photo(tmp_path / "a.jpg"))
