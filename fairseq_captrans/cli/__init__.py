@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -20,6 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if words[:1] == ["train"] and "--" in words:  # argparse would not keep these apart from the command's own
         words, fairseq_flags = words[: words.index("--")], words[words.index("--") + 1 :]
     arguments = _parser().parse_args(words, argparse.Namespace(fairseq_flags=fairseq_flags))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale; a file's name may be in no encoding at all
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     # SIGTERM unwinds as Ctrl-C does, so that child processes are stopped and scratch files removed.
     usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

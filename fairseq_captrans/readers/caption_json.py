@@ -8,7 +8,7 @@ from typing import Any
 
 from fairseq_captrans.readers.caption import Caption
 from fairseq_captrans.readers.headers import chosen_columns, list_columns, photo_header_rank, text_columns
-from fairseq_captrans.readers.lines import first_lines, read_lines, read_text
+from fairseq_captrans.readers.lines import first_characters, first_lines, read_lines, read_text
 from fairseq_captrans.readers.source_file import SourceFile
 from fairseq_captrans.text.words import base_language
 from fairseq_captrans.vision.names import is_photo_name
@@ -17,7 +17,7 @@ LINES_SUFFIXES = (".jsonl", ".ndjson")
 
 
 def read_caption_json(file: SourceFile, language: str) -> Iterator[Caption]:
-    if file.suffix not in LINES_SUFFIXES:
+    if file.suffix not in LINES_SUFFIXES or first_characters(file).startswith("["):
         try:
             return _from_document(file, _parse(file, read_text(file), 1), language)
         except _MoreThanOneValue:

@@ -84,7 +84,7 @@ def _layout(file: SourceFile, header: TableRow | None, top: list[TableRow], lang
     width = first.filled()[-1] + 1 if header else len(first.cells)
     headers = [header.cell(index) if header else "" for index in range(width)]
     values = [[row.cell(index) for row in top if row.cell(index)] for index in range(width)]
-    remedy = f'Say so in corpus.toml: columns = {{ image = 1, {language} = "a header" }}. {list_columns(headers)}'
+    remedy = f'Say so in corpus.toml: columns = {{ image = 1, {language} = "a header" }}. {list_columns(first.cells)}'
 
     box = [index for name in _BOX_HEADERS for index in range(width) if same_header(headers[index], name)]
     visual_genome = header is None and _is_visual_genome(top[0])

@@ -18,6 +18,7 @@ Reader = Callable[[SourceFile, str], Iterator[Caption]]
 
 # "7.jpg#0" or "7.jpg#zhc#0", then spaces or a tab, then the caption.
 _TOKEN_LINE = re.compile(r"\s*([^\t#,;|]+?(?:#\w+)?#\d+)(?:\s+|$)(.*)", re.DOTALL)
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _BARE_ID = re.compile(r"[\w-]+(#\w+)?#\d+")
 _JSON_START = re.compile(r'(\[\s*)?\{\s*"[^"\n]*"\s*:')
 
@@ -59,6 +60,12 @@ def _reader_for(file: SourceFile) -> Reader | None:
 def _read_token_lines(file: SourceFile, language: str) -> Iterator[Caption]:
     for number, line in enumerate(read_lines(file), 1):
         if found := _TOKEN_LINE.match(line):
-            yield Caption(found[1], found[2].strip(), number)
+            yield Caption(found[1], _unquoted(found[2].strip()), number)
         elif line.strip():
             raise file.error("this line does not begin with a photo's name", 'Write it as "7.jpg#0 A boat".', number)
+
+
+def _unquoted(text: str) -> str:
+    """Undo the quoting of a spreadsheet, which quotes only text that has a delimiter or a quotation mark in it."""
+    inner = _QUOTED.fullmatch(text)
+    return inner[1].replace('""', '"') if inner and re.search(r'[\t,;"]', inner[1]) else text

@@ -70,7 +70,9 @@ def same_header(one: str, other: str) -> bool:
 
 
 def list_columns(headers: Sequence[str]) -> str:
-    listed = [f"{number} {header!r}" if header else str(number) for number, header in enumerate(headers[:30], 1)]
+    listed = [
+        f"{number} {header.strip()[:40]!r}" if header else str(number) for number, header in enumerate(headers[:30], 1)
+    ]
     return f"The columns are: {', '.join(listed)}."
 
 

@@ -67,7 +67,9 @@ def _read_table(file: SourceFile, languages: tuple[str, ...]) -> Pairs:
         found = chosen_columns(file, language, headers, first.line) or usual[side : side + 1]
         columns += found or [index for index, cell in enumerate(headers) if heads(cell, language)]
     if len(set(columns)) != 2:
-        remedy = "Say so in corpus.toml: columns = {{ {} = 1, {} = 2 }}. ".format(*languages) + list_columns(headers)
+        remedy = "Say so in corpus.toml: columns = {{ {} = 1, {} = 2 }}. ".format(*languages) + list_columns(
+            first.cells
+        )
         raise file.error("it is not clear which two columns hold the languages", remedy, first.line)
 
     for row in chain(top, rows):

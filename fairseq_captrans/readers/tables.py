@@ -81,7 +81,8 @@ def _quotes_its_cells(file: SourceFile, delimiter: str, clue: Clue) -> bool:
     """Spreadsheets quote cells in tab-separated files too, but in a corpus a quotation mark is just text."""
     try:
         for row in _quoted_rows(file, delimiter, clue):
-            if any("\n" in cell and delimiter in cell for cell in row.cells):  # it has swallowed the rows below
+            # In rows without clues, this is the only sign that a cell has taken in the rows below.
+            if any("\n" in cell and delimiter in cell for cell in row.cells) and not any(map(clue, row.cells)):
                 return False
     except UserError:
         return False

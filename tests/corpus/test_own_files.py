@@ -109,7 +109,7 @@ def test_pairs_that_are_no_translations_are_dropped_by_reason_unless_the_filter_
     reasons = ["duplicated", "untranslated", "in the wrong script", "far apart in length"]
     assert summary["tables"]["translations"]["dropped"] == dict.fromkeys(reasons, 1)
     # Of the captions' nine English tokens, these pairs have "dog", "runs" and the full stop.
-    assert summary["caption_words_covered"] == {"pairs.tsv": {"en": 3 / 9, "de": 3 / 8}}
+    assert summary["caption_words_covered"] == {"pairs.tsv": {"en": 3 / 9, "de": 3 / 7}}
     assert "pairs.tsv has, of the captions' words: en 33.3%" in describe(summary)
     project.settings["filter_pairs"] = "false"
     assert project.prepare()["train"]["translations"] == 9

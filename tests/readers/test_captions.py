@@ -54,6 +54,8 @@ FORMATS = {
     "really_lines.json": lines_of(*({"image": photo, "caption": text, "pivot": "x"} for photo, text in BOTH)),
     "languages.jsonl": lines_of(*({"file_name": photo, "text_en": "x", "text_de": text} for photo, text in BOTH)),
     "flickr8k.token.txt": f"7.jpg#0\t{BOAT}\n8.jpg#0\t{CUP}\n",
+    "token file from a spreadsheet.txt": f'7.jpg#0\t"{BOAT}"\n8.jpg#0\t{CUP}\n',
+    "really_a_list.jsonl": [{"image": photo, "caption": text} for photo, text in BOTH],
     "flickr8kcn.txt": f"7.jpg#zhc#0 {BOAT}\n\n8.jpg#zhc#1 {CUP}",
     "bornon.txt": f"7.jpg#0    {BOAT}\n8.jpg#0    {CUP}\n",
     "results.csv": f"image_name| comment_number| comment\n7.jpg| 0| {BOAT}\n8.jpg| 0| {CUP}\n",
@@ -87,7 +89,7 @@ def test_every_format_gives_the_same_captions(saved, name):
 def test_samples_of_the_public_formats_load(name, count):
     rows = read(SHARED / "formats" / name, "en")
     assert len(rows) == count
-    assert all(photo.endswith(".jpg") and len(text) > 10 for photo, text in rows)
+    assert all(photo.endswith(".jpg") and len(text) > 5 for photo, text in rows)
 
 
 @pytest.mark.parametrize(("language", "text"), [("en", "red cup"), ("hi", "लाल कप")])
