@@ -23,6 +23,7 @@ SEARCH = Search(beam_size=3, min_length=WORDS, max_length=WORDS)
 
 def pivot_decode(data: Path, rounds: int) -> Result:
     system = System(data, f"{PRODUCT} --arch pivot_captioner")
+    system.model.freeze()
     features, lengths, _ = tensors(_validation_batch(system))
 
     def decode(rows: slice) -> None:
@@ -37,7 +38,8 @@ def translator_decode(data: Path, rounds: int) -> Result:
     theirs = System(data, f"{STOCK} {FAIRSEQ_LSTM}")
     batch = _validation_batch(theirs)
     source, lengths, _ = tensors(batch)
-    theirs.model.prepare_for_inference_(theirs.cfg)
+    for system in (ours, theirs):
+        system.model.prepare_for_inference_(system.cfg)
     dictionary = theirs.task.target_dictionary
     generator = SequenceGenerator([theirs.model], dictionary, beam_size=3, min_len=WORDS, max_len_b=WORDS)
     rivals = {
@@ -53,7 +55,7 @@ def _validation_batch(system: System) -> Batch:
 
 def _decode(system: System, source: Tensor, lengths: Tensor) -> None:
     with torch.no_grad(), autocast(system.device):
-        system.model.eval().decode(source, lengths, SEARCH)
+        system.model.decode(source, lengths, SEARCH)
 
 
 def _rates(seconds: dict[str, float], unit: str) -> Result:

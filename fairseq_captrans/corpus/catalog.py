@@ -91,6 +91,9 @@ def _match(
         )
 
     index = PhotoIndex([name for names in listings for name in names], digest)
+    for folder in filter(None, (section.folder for section in corpus.sections)):
+        if not index.has_folder(folder.rpartition("/")[2]):
+            raise UserError(f"no photo lies in a folder {folder!r}", "Correct the key `folder`.", corpus.path)
     matches: list[dict[str, int]] = [{} for _ in listings]
     missing = []
     for name in survey.first_mentions:

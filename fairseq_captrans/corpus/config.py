@@ -93,8 +93,8 @@ def read_corpus(path: Path) -> Corpus:
 
 def _section(kind: str, table: Table, pivot: str, target: str, encoding: str | None) -> Section:
     languages = [target] if kind == "texts" else [pivot, target]
-    photo_keys = [] if kind in ("translations", "texts") else ["images", "folder"]
-    table.allow_only([*languages, *photo_keys, *_READING_KEYS], misplaced=_SETTINGS)
+    own_keys = {"translations": ["data_bin"], "texts": []}.get(kind, ["images", "folder"])
+    table.allow_only([*languages, *own_keys, *_READING_KEYS], misplaced=_SETTINGS)
     settings = SourceFile(
         Path(),
         encoding=table.encoding() or encoding,
@@ -104,6 +104,8 @@ def _section(kind: str, table: Table, pivot: str, target: str, encoding: str | N
         usual_splits=_USUAL_SPLITS.get(kind, _TRAINING_SPLITS),
     )
     files = {key: [replace(settings, path=path) for path in table.paths(key)] for key in (*languages, "images")}
+    for language in languages:
+        files[language] += [replace(settings, path=path) for path in table.paths("data_bin")]
     images, texts = files["images"], {language: files[language] for language in languages if files[language]}
 
     paired = kind in ("triplets", "translations")
@@ -115,4 +117,4 @@ def _section(kind: str, table: Table, pivot: str, target: str, encoding: str | N
         raise table.error(target, "the two languages list different numbers of files", "Files are paired in order.")
     if len(images) > 1 and any(len(files) != len(images) for files in texts.values()):
         raise table.error("images", "these lists do not match the text files", "Give one list, or one for each file.")
-    return Section(kind, images, texts, next(map(tidy_name, table.texts("folder")), None))
+    return Section(kind, images, texts, next((tidy_name(name).rstrip("/") for name in table.texts("folder")), None))

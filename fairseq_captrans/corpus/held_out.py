@@ -113,7 +113,7 @@ class HeldOut:
 
     def _set_photos_aside(self, name: str, tables: list[str], languages: tuple[str, ...]) -> None:
         """A photo's digest alone puts it in a set's range, so no photo joins one after it has been trained on."""
-        written = (photo for table in tables for photo in self._survey.photos[table] if photo in self._photos.places)
+        written = (photo for table in tables for photo in self._survey.captioned[table] if photo in self._photos.places)
         places = {self._photos.places[photo] for photo in written}
         digests = {self._file(place) for place in places if not self.holds_photo(place)}
         ranked = sorted(((int(digest[:8], 16) / 2**32 - _RANGE_STARTS[name]) % 1, digest) for digest in digests)

@@ -20,7 +20,7 @@ class PhotoIndex:
         self._folders: set[str] = set()
         for place, name in enumerate(names):
             parsed = parse_name(name)
-            self._folders.update(parsed.folders)
+            self._folders.update(map(str.casefold, parsed.folders))
             self._places[parsed.stem.casefold(), parsed.box].append(place)
             if (number := coco_id(name)) is not None:
                 self._places[number, parsed.box].append(place)
@@ -43,12 +43,20 @@ class PhotoIndex:
             )
         return best[0]
 
+    def has_folder(self, name: str) -> bool:
+        return name.casefold() in self._folders
+
     def _fit(self, wanted: Name, found: Name) -> tuple[int, bool] | None:
         """How many folders agree, counted from the file, and whether the case does. None if it is another photo."""
         if wanted.suffix and found.suffix and wanted.suffix != found.suffix:
             return None
         # A path from someone's own disk is let go, but a missing train/1.jpg must not be taken for val/1.jpg.
-        if found.folders and any(name in self._folders and name not in found.folders for name in wanted.folders[-1:]):
+        if (
+            wanted.folders
+            and found.folders
+            and self.has_folder(wanted.folders[-1])
+            and wanted.folders[-1].casefold() not in map(str.casefold, found.folders)
+        ):
             return None
         pairs = list(zip(reversed(wanted.folders), reversed(found.folders), strict=False))
         agreeing = next((count for count, (a, b) in enumerate(pairs) if a.casefold() != b.casefold()), len(pairs))

@@ -9,6 +9,7 @@ from itertools import combinations, islice
 from typing import NamedTuple
 
 from fairseq_captrans.corpus.config import Section
+from fairseq_captrans.corpus.data_bin import read_data_bin
 from fairseq_captrans.corpus.photo_index import PhotoIndex
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.readers.caption import Caption
@@ -56,7 +57,8 @@ class Source:
 
     def _pairs(self) -> Iterator[tuple[int, tuple[str, ...]]]:
         if self.files[0] == self.files[1]:
-            return read_pairs(self.files[0], self.languages)
+            file = self.files[0]
+            return read_data_bin(file.path, self.languages) if file.path.is_dir() else read_pairs(file, self.languages)
         for file in self.files:
             if file.suffix in (".json", ".jsonl", ".csv", ".xlsx", ".tmx", ".zip"):
                 remedy = "Give two files with one sentence a line, or name one file with both for each language."
@@ -104,7 +106,7 @@ class Source:
                     "Triplets are translations of each other. Put captions that are not in a [[captions]] section.",
                     first.line or find_line(file, photo),
                 )
-            for pivot, target in zip(pivots[photo], targets[photo], strict=True):
+            for pivot, target in zip(pivots[photo], _in_order_of(pivots[photo], targets[photo]), strict=True):
                 yield Row(photo, (pivot.text, target.text), pivot.line)
 
     def _listed_rows(self, images: SourceFile) -> Iterator[Row]:
@@ -124,10 +126,20 @@ class Source:
                 yield from (row._replace(line=number) for row in by_photo.pop(index.names[found], ()))
 
 
+def _in_order_of(pivots: list[Caption], targets: list[Caption]) -> list[Caption]:
+    """Where both languages number a photo's captions alike, the numbers pair them. Often they are all 0."""
+    by_number = {target.number: target for target in targets}
+    if len(by_number) == len(targets) and by_number.keys() == {pivot.number for pivot in pivots}:
+        return [by_number[pivot.number] for pivot in pivots]
+    return targets
+
+
 def sources(section: Section) -> list[Source]:
     def source(position: int, languages: tuple[str, ...], files: tuple[SourceFile, ...]) -> Source:
         images = section.images[position % len(section.images)] if section.images else None
-        return Source(section.kind, languages, files, images, section.folder)
+        # Hugging Face's names are relative to the metadata file, and train/ and test/ may each hold a 1.jpg.
+        beside = files[0].path.parent.resolve().name if files[0].path.name.lower().startswith("metadata.") else None
+        return Source(section.kind, languages, files, images, section.folder or beside)
 
     if section.kind in ("triplets", "translations"):
         pairs = enumerate(zip(*section.texts.values(), strict=True))

@@ -13,9 +13,10 @@ from fairseq_captrans.errors import UserError
 
 @dataclass
 class Survey:
-    sources: dict[str, list[Source]] = field(default_factory=lambda: defaultdict(list))  # these three by table
+    sources: dict[str, list[Source]] = field(default_factory=lambda: defaultdict(list))  # these four by table
     rows: Counter[str] = field(default_factory=Counter)
     photos: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    captioned: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # those without an empty text
     first_mentions: dict[str, tuple[Source, int | None]] = field(default_factory=dict)  # by photo name
 
     def is_held_out(self, photo: str) -> bool:
@@ -39,6 +40,8 @@ def take_survey(corpus: Corpus) -> Survey:
                 count += 1
                 if row.photo is not None:
                     survey.photos[table].add(row.photo)
+                    if all(map(str.strip, row.texts)):
+                        survey.captioned[table].add(row.photo)
                     survey.first_mentions.setdefault(row.photo, (source, row.line))
             if count == 0:
                 raise source.files[0].error(

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fairseq_captrans.modules.decoder import FreeStepper
 from fairseq_captrans.modules.network import Network
 from fairseq_captrans.modules.symbols import BOS, EOS, PAD, UNK
 
@@ -40,7 +39,7 @@ def beam_search(network: Network, source: Tensor, lengths: Tensor, search: Searc
     """
     decoder = network.decoder
     state, memory = decoder.start(network.encoder(source, lengths))
-    stepper = FreeStepper(decoder)
+    stepper = network.stepper_for_search()
     device = source.device
     finished: list[list[Hypothesis]] = [[] for _ in range(len(source))]
 
@@ -48,7 +47,8 @@ def beam_search(network: Network, source: Tensor, lengths: Tensor, search: Searc
     tokens = torch.full((len(rows), 1), EOS, device=device)  # (B * K, step + 1)
     totals = torch.zeros(len(rows), 1, device=device)  # (B * K, step + 1): the running log-probability
     for step in range(search.max_length + 1):
-        logits, state = stepper.predict(decoder.embedding(tokens[:, -1]), state, memory)
+        distinct, which = tokens[:, -1].unique(return_inverse=True)  # many hypotheses end in the same few words
+        logits, state = stepper.predict(stepper.read(decoder.embedding(distinct)).index_select(0, which), state, memory)
         scores, parents, words = _candidates(logits, totals[:, -1].view(len(rows), -1), step, search)
 
         ends = words == EOS
@@ -81,7 +81,8 @@ def _candidates(logits: Tensor, totals: Tensor, step: int, search: Search) -> tu
 
     They are twice as many as the beam holds, since half of them may be ends of sentence.
     """
-    log_probabilities = logits.float().log_softmax(dim=1)  # (B * K, V)
+    logits = logits.float()
+    log_probabilities = torch.log_softmax(logits, dim=1, out=logits)  # (B * K, V)
     log_probabilities[:, [BOS, PAD, UNK]] = -torch.inf
     if step == search.max_length:
         log_probabilities[:, EOS + 1 :] = -torch.inf

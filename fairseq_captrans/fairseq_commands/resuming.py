@@ -32,6 +32,8 @@ def make_training_resumable(train: Any) -> None:
             self.saved_at = time.monotonic()
 
         def load_checkpoint(self, filename: str, reset_optimizer: bool = False, *args: Any, **kwargs: Any) -> Any:
+            # Else rank 0 would send it to the others in a form that torch 2.6 and later refuse to load.
+            self.cfg.checkpoint.load_checkpoint_on_all_dp_ranks = True
             extra_state = super().load_checkpoint(filename, reset_optimizer, *args, **kwargs)
             if extra_state is not None and not reset_optimizer and not kwargs.get("reset_meters"):
                 vars(patience).update(extra_state.get("patience", {}))
@@ -42,7 +44,10 @@ def make_training_resumable(train: Any) -> None:
             return extra_state
 
     def after_each_update(cfg: Any, trainer: Any, task: Any, epoch_itr: Any, *args: Any) -> Any:
+        # A rank that runs out of batches trains on this one. Validation would swap in one without auxiliary batches.
+        dummy_batch = trainer._dummy_batch
         losses, finished = validate_and_save(cfg, trainer, task, epoch_itr, *args)
+        trainer.reset_dummy_batch(dummy_batch)
         if not finished and isinstance(trainer, ResumableTrainer):
             _save_if_due(cfg, trainer, epoch_itr)
         return losses, finished

@@ -85,4 +85,5 @@ def load_run(run: Path) -> TrainedModel:
     if not stream.reads_photos:
         raise UserError("this model is a translator, and reads no photos", "Decode it with fairseq-generate.", run)
     device = best_device()
-    return TrainedModel(model.to(device).eval(), task.data, stream.writes, device, data)
+    model.to(device).freeze()
+    return TrainedModel(model, task.data, stream.writes, device, data)

@@ -74,6 +74,16 @@ class CaptransModel(BaseFairseqModel):
     def decode(self, source: Tensor, lengths: Tensor, search: Search) -> list[Decoded]:
         return [Decoded(hypotheses) for hypotheses in beam_search(self.network, source, lengths, search)]
 
+    def freeze(self) -> None:
+        self.eval()
+        for module in self.modules():
+            if isinstance(module, Network):
+                module.freeze()
+
+    def prepare_for_inference_(self, cfg: Any) -> None:
+        super().prepare_for_inference_(cfg)
+        self.freeze()
+
     def get_normalized_probs(self, net_output: tuple[Tensor, Any], log_probs: bool, sample: Any = None) -> Tensor:
         logits = net_output[0].float()
         return logits.log_softmax(dim=-1) if log_probs else logits.softmax(dim=-1)

@@ -9,7 +9,7 @@ from fairseq.models import FairseqEncoder, FairseqIncrementalDecoder
 from torch import Tensor
 
 from fairseq_captrans.modules.attention import Memory
-from fairseq_captrans.modules.decoder import FreeStepper, State
+from fairseq_captrans.modules.decoder import State
 from fairseq_captrans.modules.network import Network
 from fairseq_captrans.modules.symbols import PAD
 
@@ -43,7 +43,8 @@ class DecoderAdapter(FairseqIncrementalDecoder):
         first_state, memory = encoder_out
         embedded = self.network.decoder.embedding(prev_output_tokens[:, -1])
         state = incremental_state.get("state", first_state)
-        logits, incremental_state["state"] = FreeStepper(self.network.decoder).predict(embedded, state, memory)
+        stepper = self.network.stepper_for_search()
+        logits, incremental_state["state"] = stepper.predict(stepper.read(embedded), state, memory)
         return logits.unsqueeze(1), None
 
     def reorder_incremental_state(self, incremental_state: dict[str, Any], new_order: Tensor) -> None:

@@ -118,9 +118,13 @@ class FreeStepper(Stepper):
         self._readout = StepLinear(decoder.readout.weight)
         self._output = StepLinear(decoder.output.weight)
 
-    def predict(self, embedded: Tensor, state: State, memory: Memory) -> tuple[Tensor, State]:
-        """From the previous word's embedding (B * K, H): the next word's logits (B * K, V), and the new state."""
+    def read(self, embedded: Tensor) -> Tensor:
+        """From words' embeddings (_, H), their share of the LSTM's gates (_, 4H)."""
+        return self._word_gates(self._decoder.read_in(embedded)) + self._decoder.word_gates.bias
+
+    def predict(self, word_gates: Tensor, state: State, memory: Memory) -> tuple[Tensor, State]:
+        """The next word's logits (B * K, V), and the new state."""
         decoder = self._decoder
-        state = self.advance(self._word_gates(decoder.read_in(embedded)) + decoder.word_gates.bias, state, memory)
+        state = self.advance(word_gates, state, memory)
         read_out = decoder.dropout((self._readout(state.features()) + decoder.readout.bias).tanh())
-        return self._output(read_out) + decoder.output.bias, state
+        return self._output(read_out).to(state.cell.dtype).add_(decoder.output.bias), state

@@ -87,7 +87,7 @@ def sample(
     embedded = embed(torch.full_like(rows, EOS))
     softs, soft_rows, soft_steps = [], [], []
     for step in range(max_length):
-        logits, state = stepper.predict(embedded, state, memory)
+        logits, state = stepper.predict(stepper.read(embedded), state, memory)
         words, soft = _Draw.apply(logits, noise(step, rows) if noise else None, temperature)
         tokens[rows, step] = words
         softs.append(soft)

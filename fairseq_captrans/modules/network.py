@@ -5,9 +5,10 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from fairseq_captrans.modules.decoder import AttentionDecoder
+from fairseq_captrans.modules.decoder import AttentionDecoder, FreeStepper
 from fairseq_captrans.modules.encoders import RegionEncoder, SentenceEncoder
 from fairseq_captrans.modules.loss import output_cross_entropy
+from fairseq_captrans.modules.products import for_products
 from fairseq_captrans.modules.symbols import EOS, PAD
 
 
@@ -16,6 +17,18 @@ class Network(nn.Module):
         super().__init__()
         self.encoder = encoder
         self.decoder = decoder
+        self._kept_steppers: dict[torch.dtype, FreeStepper] | None = None
+
+    def freeze(self) -> None:
+        """Promise that the weights and their device are final, so that searches may share their packed copies."""
+        self._kept_steppers = {}
+
+    def stepper_for_search(self) -> FreeStepper:
+        kept = {} if self._kept_steppers is None else self._kept_steppers
+        precision = for_products(self.decoder.output.bias).dtype
+        if precision not in kept:
+            kept[precision] = FreeStepper(self.decoder)
+        return kept[precision]
 
     def forward(self, source: Tensor, lengths: Tensor, previous_tokens: Tensor) -> Tensor:
         """The logits (B, T, V) of the word after each of `previous_tokens`."""

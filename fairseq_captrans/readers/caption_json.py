@@ -4,16 +4,28 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 from fairseq_captrans.readers.caption import Caption
-from fairseq_captrans.readers.headers import chosen_columns, list_columns, photo_header_rank, text_columns
+from fairseq_captrans.readers.headers import (
+    chosen_columns,
+    heads_languages,
+    heads_splits,
+    list_columns,
+    names_language,
+    photo_header_rank,
+    text_columns,
+)
 from fairseq_captrans.readers.lines import first_characters, first_lines, read_lines, read_text
 from fairseq_captrans.readers.source_file import SourceFile
 from fairseq_captrans.text.words import base_language
 from fairseq_captrans.vision.names import is_photo_name
 
 LINES_SUFFIXES = (".jsonl", ".ndjson")
+ENTRIES_LOOKED_AT = 1000
+
+Entry = tuple[int | None, dict[str, Any]]  # with its line
 
 
 def read_caption_json(file: SourceFile, language: str) -> Iterator[Caption]:
@@ -53,7 +65,9 @@ def _parse(file: SourceFile, text: str, first_line: int, *, whole: bool = True) 
 def _from_document(file: SourceFile, document: Any, language: str) -> Iterator[Caption]:
     if isinstance(document, dict) and ("annotations" in document or "images" in document):
         try:
-            captions = list(_coco(file, document) if "annotations" in document else _karpathy(file, document["images"]))
+            captions = list(
+                _coco(file, document, language) if "annotations" in document else _karpathy(file, document["images"])
+            )
         except (KeyError, TypeError, AttributeError) as error:
             remedy = 'COCO\'s needs "images" and "annotations" with captions; Karpathy\'s, "images" with "sentences".'
             raise file.error(f"this is not a caption file ({type(error).__name__}: {error})", remedy) from error
@@ -64,7 +78,7 @@ def _from_document(file: SourceFile, document: Any, language: str) -> Iterator[C
     return _from_records(file, ((None, record) for record in records), language)
 
 
-def _coco(file: SourceFile, document: dict[str, Any]) -> Iterator[Caption]:
+def _coco(file: SourceFile, document: dict[str, Any], language: str) -> Iterator[Caption]:
     names: dict[str, str] = {}
     for image in document.get("images", ()):
         photo_id, name = _as_name(image["id"]), str(image.get("file_name") or image["id"])
@@ -76,43 +90,64 @@ def _coco(file: SourceFile, document: dict[str, Any]) -> Iterator[Caption]:
         if names and photo_id not in names:
             problem = f'an annotation has the image_id {photo_id}, which is not among the "images"'
             raise file.error(problem, "Correct or remove the annotation.", find_line(file, photo_id))
-        for text in _texts(file, annotation["caption"], None):
-            yield Caption(names.get(photo_id, photo_id), text, None, photo_id)
+        for key in file.columns.get(language, ["caption"]):
+            for text in _texts(file, annotation[key], None):
+                yield Caption(names.get(photo_id, photo_id), text, None, photo_id)
 
 
 def _karpathy(file: SourceFile, images: list[dict[str, Any]]) -> Iterator[Caption]:
-    present = {image.get("split", "") for image in images}
-    wanted = set(file.splits or (file.usual_splits if len(present) > 1 else ()) or present)
-    if (file.splits and not wanted <= present) or (images and not wanted & present):
-        remedy = f'Choose among {", ".join(sorted(present))}: in corpus.toml, split = "{min(present)}".'
-        raise file.error(f"there is no split {min(wanted - present)!r}", remedy)
     for image in images:
-        if image.get("split", "") in wanted:
-            name = "/".join(filter(None, [image.get("filepath"), image["filename"]]))
-            photo_id = image.get("cocoid", image.get("imgid"))
-            for sentence in image["sentences"]:
-                for text in _texts(file, sentence.get("raw") or " ".join(sentence["tokens"]), None):
-                    yield Caption(name, text, None, None if photo_id is None else _as_name(photo_id))
+        name = "/".join(filter(None, [image.get("filepath"), image["filename"]]))
+        photo_id = image.get("cocoid", image.get("imgid"))
+        for sentence in image["sentences"]:
+            for text in _texts(file, sentence.get("raw") or " ".join(sentence["tokens"]), None):
+                yield Caption(name, text, None, None if photo_id is None else _as_name(photo_id), image.get("split"))
 
 
 def _from_records(file: SourceFile, records: Iterable[tuple[int | None, Any]], language: str) -> Iterator[Caption]:
-    keys_by_shape: dict[tuple[str, ...], tuple[str, list[str]]] = {}
-    for line, record in records:
-        if not isinstance(record, dict):
-            remedy = 'Write each as {"image": "a.jpg", "caption": "..."}.'
-            raise file.error(f"this entry is not a photo with a caption: {str(record)[:60]}", remedy, line)
-        if "image/key" in record:  # Crossmodal-3600, where a photo may lack a language
-            photo, entry = record["image/key"], record.get(language) or record.get(base_language(language)) or {}
-            values = [entry.get("caption", []) if isinstance(entry, dict) else entry]
-        else:
-            if tuple(record) not in keys_by_shape:
-                keys_by_shape[tuple(record)] = _choose_keys(file, record, language, line)
-            photo_key, text_keys = keys_by_shape[tuple(record)]
-            photo, values = record[photo_key], [record[key] for key in text_keys]
-        if not isinstance(photo, str | int | float) or photo == "":
-            raise file.error(f"this entry names no photo: {str(record)[:60]}", "Fill in its photo.", line)
+    entries = (_checked(file, line, record) for line, record in records)
+    top = list(islice(entries, ENTRIES_LOOKED_AT))
+    if top and "image/key" in top[0][1]:
+        return _crossmodal(file, chain(top, entries), language)
+    return _by_keys(file, top, entries, language) if top else iter(())
+
+
+def _checked(file: SourceFile, line: int | None, record: Any) -> Entry:
+    if not isinstance(record, dict):
+        remedy = 'Write each as {"image": "a.jpg", "caption": "..."}.'
+        raise file.error(f"this entry is not a photo with a caption: {str(record)[:60]}", remedy, line)
+    return line, record
+
+
+def _crossmodal(file: SourceFile, entries: Iterable[Entry], language: str) -> Iterator[Caption]:
+    """A photo may lack a language."""
+    for line, record in entries:
+        own = record.get(language) or record.get(base_language(language)) or {}
+        for text in _texts(file, own.get("caption", []) if isinstance(own, dict) else own, line):
+            yield Caption(_photo(file, record, "image/key", line), text, line)
+
+
+def _by_keys(file: SourceFile, top: list[Entry], rest: Iterable[Entry], language: str) -> Iterator[Caption]:
+    """The keys are chosen once, so that an entry without its caption cannot give some other text instead."""
+    sample = {key: value for _, record in top for key, value in record.items()}
+    photo_key, text_keys = _choose_keys(file, sample, language, top[0][0])
+    split_key, language_key = (
+        next((key for key in sample if is_kind(key) and key not in text_keys), "")
+        for is_kind in (heads_splits, heads_languages)
+    )
+    for line, record in chain(top, rest):
+        if language_key and not names_language(str(record.get(language_key)), language):
+            continue
         photo_id = _as_name(record["image_id"]) if "image_id" in record else None
-        yield from (Caption(_as_name(photo), text, line, photo_id) for v in values for text in _texts(file, v, line))
+        split = str(record.get(split_key, "")) if split_key else None
+        for text in (text for key in text_keys for text in _texts(file, record.get(key), line)):
+            yield Caption(_photo(file, record, photo_key, line), text, line, photo_id, split)
+
+
+def _photo(file: SourceFile, record: dict[str, Any], key: str, line: int | None) -> str:
+    if not isinstance(record.get(key), str | int | float) or record[key] == "":
+        raise file.error(f"this entry names no photo: {str(record)[:60]}", f"Fill in its {key!r}.", line)
+    return _as_name(record[key])
 
 
 def _choose_keys(file: SourceFile, record: dict[str, Any], language: str, line: int | None) -> tuple[str, list[str]]:

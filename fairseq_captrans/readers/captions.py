@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, dropwhile, islice
 
 from fairseq_captrans.readers.caption import Caption
 from fairseq_captrans.readers.caption_json import LINES_SUFFIXES, read_caption_json
@@ -12,7 +12,7 @@ from fairseq_captrans.readers.caption_tables import looks_like_a_caption_table, 
 from fairseq_captrans.readers.lines import first_characters, first_lines, read_lines
 from fairseq_captrans.readers.source_file import SourceFile
 from fairseq_captrans.readers.tables import WORKBOOK_SUFFIXES
-from fairseq_captrans.vision.names import is_photo_name, tidy_name
+from fairseq_captrans.vision.names import caption_number, is_photo_name, tidy_name
 
 Reader = Callable[[SourceFile, str], Iterator[Caption]]
 
@@ -31,11 +31,23 @@ def names_its_photos(file: SourceFile) -> bool:
 def read_captions(file: SourceFile, language: str) -> Iterator[Caption]:
     reader = _reader_for(file)
     assert reader is not None
-    # Hugging Face's names are relative to the metadata file, and train/ and test/ may each hold a 1.jpg.
-    is_metadata = file.path.name.lower().startswith("metadata.")
-    folder = os.path.basename(os.path.abspath(file.path.parent)) + "/" if is_metadata else ""
-    for caption in reader(file, language):
-        yield Caption(tidy_name(folder + caption.photo), caption.text, caption.line, caption.id)
+    for caption in _of_the_wanted_splits(file, reader(file, language)):
+        yield caption._replace(photo=tidy_name(caption.photo), number=caption_number(caption.photo))
+
+
+def _of_the_wanted_splits(file: SourceFile, captions: Iterator[Caption]) -> Iterable[Caption]:
+    first = list(islice(captions, 1))
+    if not first or first[0].split is None:
+        if first and file.splits:
+            raise file.error("this file does not say which split a photo is in", "Leave `split` out.")
+        return chain(first, captions)
+    every = [*first, *captions]
+    present = {str(caption.split).casefold() for caption in every}
+    wanted = set(map(str.casefold, file.splits or (file.usual_splits if len(present) > 1 else ()) or present))
+    if not wanted & present or (file.splits and not wanted <= present):
+        remedy = f'Choose among {", ".join(sorted(present))}: in corpus.toml, split = "{min(present)}".'
+        raise file.error(f"there is no split {min(wanted - present)!r}", remedy)
+    return [caption for caption in every if str(caption.split).casefold() in wanted]
 
 
 def _reader_for(file: SourceFile) -> Reader | None:
@@ -45,12 +57,11 @@ def _reader_for(file: SourceFile) -> Reader | None:
         return read_caption_json
     if file.suffix in (".tmx", ".xml"):
         raise file.error("this is not a caption file", "Name a TMX file for both languages of a [[translations]].")
-    # Not the first line alone: a title above token lines is then refused, rather than taken for a caption.
-    lines = [_TOKEN_LINE.match(line) for line in first_lines(file, 5)]
+    lines = [_TOKEN_LINE.match(line) for line in first_lines(file, 20)]
     tokens = [found for found in lines if found and (is_photo_name(found[1]) or _BARE_ID.fullmatch(found[1]))]
     # With more columns, or under a header, the same lines are a table.
     one_text = not all("\t" in found[2].strip() for found in tokens) and not file.columns
-    if one_text and (lines[0] or not looks_like_a_caption_table(file)):
+    if one_text and 2 * len(tokens) >= len(lines) and (lines[0] or not looks_like_a_caption_table(file)):
         return _read_token_lines
     if file.suffix in (".csv", ".tsv") or looks_like_a_caption_table(file):
         return read_caption_table
@@ -58,7 +69,7 @@ def _reader_for(file: SourceFile) -> Reader | None:
 
 
 def _read_token_lines(file: SourceFile, language: str) -> Iterator[Caption]:
-    for number, line in enumerate(read_lines(file), 1):
+    for number, line in dropwhile(lambda row: not _TOKEN_LINE.match(row[1]), enumerate(read_lines(file), 1)):  # a title
         if found := _TOKEN_LINE.match(line):
             yield Caption(found[1], _unquoted(found[2].strip()), number)
         elif line.strip():

@@ -39,14 +39,28 @@ def is_only_language(header: str, language: str) -> bool:
 
 def text_columns(headers: Sequence[str], candidates: Sequence[int], language: str) -> list[int]:
     """Which of `candidates` hold `language`: those that say so, or else those that say "caption", or the only one."""
+    candidates = [
+        index for index in candidates if not heads_splits(headers[index]) and not heads_languages(headers[index])
+    ]
+    plain = {word: found for word in _TEXT_WORDS if (found := [i for i in candidates if _is_only(word, headers[i])])}
     if named := [index for index in candidates if is_only_language(headers[index], language)]:
-        return named
+        # "id" and "no" are the codes of Indonesian and Norwegian, but mostly they head a column of numbering.
+        return [] if plain and any({"id", "no"} & set(_words(headers[index])) for index in named) else named
     if named := [index for index in candidates if names_language(headers[index], language)]:
-        return named if len(named) == 1 else []
-    for text_word in _TEXT_WORDS:
-        if plain := [index for index in candidates if _is_only(text_word, headers[index])]:
-            return plain
+        return named if len(named) == 1 and not plain else []  # it may be "Nepali checked by"
+    if plain:
+        likeliest = next(iter(plain.values()))
+        return likeliest if plain.get("translation", likeliest) == likeliest else []
     return list(candidates) if len(candidates) == 1 and not _names_any_language(headers[candidates[0]]) else []
+
+
+def heads_splits(header: str) -> bool:
+    return _words(header) == ["split"]
+
+
+def heads_languages(header: str) -> bool:
+    """Of a column that says which language each row is in."""
+    return _words(header) in (["language"], ["lang"], ["locale"])
 
 
 def chosen_columns(file: SourceFile, key: str, headers: Sequence[str], line: int | None) -> list[int]:

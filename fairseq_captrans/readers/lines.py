@@ -88,9 +88,10 @@ def read_aligned(files: Sequence[SourceFile]) -> Iterator[tuple[int, tuple[str, 
 
 def _check_decoded(file: SourceFile, text: str, first_line: int) -> None:
     if found := _UNDECODED.search(text):
+        likely = "utf-16-le" if found[0] == "\0" else "cp1252"
         raise file.error(
-            f"this is not {file.encoding or 'UTF-8'} text",
-            'Save the file as UTF-8, or name its encoding: in corpus.toml, for example, encoding = "cp1252".',
+            f"this is not {file.encoding or 'UTF-8'} text" + " (it has a zero byte)" * (found[0] == "\0"),
+            f'Save the file as UTF-8, or name its encoding: in corpus.toml, for example, encoding = "{likely}".',
             first_line + text.count("\n", 0, found.start()),
         )
 

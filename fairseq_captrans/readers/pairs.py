@@ -56,6 +56,8 @@ def _read_table(file: SourceFile, languages: tuple[str, ...]) -> Pairs:
     rows = read_table(file, lambda cell: any(heads(cell, language) for language in languages))
     top = list(islice(rows, ROWS_LOOKED_AT))
     at = next((number for number, row in enumerate(top) if is_header(row)), None)
+    if at and sum(len(row.filled()) > 1 for row in top[:at]) > (2 if file.columns else 0):
+        at = None  # below other pairs, "English" and "Deutsch" are a pair too
     header, top = (None, top) if at is None else (top[at], top[at + 1 :])
     if not top:
         return
@@ -73,7 +75,7 @@ def _read_table(file: SourceFile, languages: tuple[str, ...]) -> Pairs:
         raise file.error("it is not clear which two columns hold the languages", remedy, first.line)
 
     for row in chain(top, rows):
-        if len(row.cells) > len(headers) and row.filled()[-1] >= len(headers):
+        if row.delimiter and len(row.cells) > len(headers) and row.filled()[-1] >= len(headers):
             problem = f"this row has {len(row.cells)} cells, but the table has {len(headers)}"
             raise file.error(problem, "Take the delimiter out of its text, or put that in quotation marks.", row.line)
         yield row.line, tuple(text_at(file, row, index) for index in columns)

@@ -29,7 +29,7 @@ Clue = Callable[[str], bool]  # whether a cell is of a kind that the wanted tabl
 class TableRow(NamedTuple):
     line: int
     cells: list[str]
-    delimiter: str = " "
+    delimiter: str | None = None  # None in a workbook, where no text can spill into the next cell
 
     def cell(self, index: int) -> str:
         return self.cells[index].strip() if index < len(self.cells) else ""
@@ -64,7 +64,8 @@ def find_delimiter(file: SourceFile, clue: Clue) -> tuple[str, int]:
         return clues, max(Counter(map(len, rows)).values(), default=0)
 
     declared = _DECLARED_DELIMITER.fullmatch(lines[0]) if lines else None
-    delimiter = declared[1] if declared else max(DELIMITERS, key=evidence)
+    tabbed = sum("\t" in line for line in lines) > 0.9 * len(lines)  # then no word in a sentence may outvote the tab
+    delimiter = declared[1] if declared else "\t" if tabbed else max(DELIMITERS, key=evidence)
     return delimiter, evidence(delimiter)[0]
 
 

@@ -97,32 +97,24 @@ class Planner:
         }
 
     def _stage(self, name: str, stream: Stream, training: Training, flags: Flags, parts: tuple[str, ...] = ()) -> Stage:
-        flags = flags | {"lr": training.learning_rate, "batch-size": training.batch_size}
-        per_epoch = self._updates_per_epoch(stream, flags)
-        epochs = max(training.epochs, min(MOST_EPOCHS, math.ceil(training.min_updates / per_epoch)))
-        epochs = min(epochs, self._settings.max_epoch or epochs)
-        flags["max-epoch"] = epochs
-        updates = epochs * per_epoch
-        if self._preset.decay:
+        settings = self._settings
+        flags = flags | {"lr": training.learning_rate, "batch-size": math.ceil(training.batch_size / settings.ranks)}
+        given = _amounts(self._command_line(flags))
+        mix = Mix(max_translation_pairs=given.max_translation_pairs, triplet_repeats=given.triplet_repeats)
+        examples = sum(mix.epoch(self._manifest, stream).values())
+        per_epoch = math.ceil(max(1, examples) / max(1, given.batch_size * given.update_freq * settings.ranks))
+
+        usual_epochs = max(training.epochs, min(MOST_EPOCHS, math.ceil(training.min_updates / per_epoch)))
+        epochs = given.max_epoch or math.ceil(given.max_update / per_epoch) or usual_epochs
+        epochs = min(epochs, settings.max_epoch or epochs)
+        updates = min(epochs * per_epoch, given.max_update or epochs * per_epoch)
+        if self._preset.decay and given.lr_scheduler is None:
+            if given.max_tokens and not given.max_update:
+                raise UserError("--max-tokens hides how long the learning rate must last", "Add --max-update.")
             # One past the end, so that the last update still has a learning rate.
             flags |= {"lr-scheduler": "polynomial_decay", "total-num-update": updates + 1}
             flags["warmup-updates"] = int(WARM_UP_SHARE * updates)
-        return Stage(name, self._command_line(flags), updates, parts)
-
-    def _updates_per_epoch(self, stream: Stream, flags: Flags) -> int:
-        """The user's own flags count too, or the learning rate would decay over the wrong span."""
-        parser = argparse.ArgumentParser(prog="captrans train --", add_help=False, allow_abbrev=False)
-        for flag, default in {
-            "batch-size": 0,
-            "update-freq": 1,
-            "max-translation-pairs": 0,
-            "triplet-repeats": 1,
-        }.items():
-            parser.add_argument(f"--{flag}", type=int, default=default)
-        given, _ = parser.parse_known_args(self._command_line(flags))
-        mix = Mix(max_translation_pairs=given.max_translation_pairs, triplet_repeats=given.triplet_repeats)
-        examples = sum(mix.epoch(self._manifest, stream).values())
-        return math.ceil(max(1, examples) / max(1, given.batch_size * given.update_freq * self._settings.ranks))
+        return Stage(name, self._command_line(flags, last={"max-epoch": epochs}), updates, parts)
 
     def _command_line(self, flags: Flags, last: Flags | None = None) -> list[str]:
         common: Flags = {
@@ -159,6 +151,17 @@ _FOREIGN_FLAGS = {
 
 def possible_methods(manifest: Manifest) -> list[str]:
     return [method for method in METHODS if all(Mix().epoch(manifest, stream) for stream in STREAMS_OF[method])]
+
+
+def _amounts(words: list[str]) -> argparse.Namespace:
+    """The flags that decide how many updates there are. The user's count too, or the schedule would miss its end."""
+    parser = argparse.ArgumentParser(prog="captrans train --", add_help=False, allow_abbrev=False)
+    for flag in ("batch-size", "max-tokens", "max-epoch", "max-update", "max-translation-pairs"):
+        parser.add_argument(f"--{flag}", type=int, default=0)
+    for flag in ("update-freq", "triplet-repeats"):
+        parser.add_argument(f"--{flag}", type=int, default=1)
+    parser.add_argument("--lr-scheduler")
+    return parser.parse_known_args(words)[0]
 
 
 def _as_words(flags: Flags) -> list[str]:

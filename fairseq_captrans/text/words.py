@@ -53,7 +53,7 @@ def join_words(words: list[str]) -> str:
 def plain_words(text: str, language: str) -> list[str]:
     """Lower case, without punctuation and symbols: the paper's form of text, and the form that is scored."""
     text = _clean(text)
-    if base_language(language) in ("tr", "az"):
+    if base_language(language) in ("tr", "tur", "az", "aze", "crh", "gag"):
         text = text.replace("I", "ı").replace("İ", "i")
     return _PUNCTUATION_AND_SYMBOLS.sub(" ", _segment(text).lower()).split()
 

@@ -6,7 +6,7 @@ from functools import cache
 from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps, JpegImagePlugin
+from PIL import ExifTags, Image, JpegImagePlugin
 
 from fairseq_captrans.vision.names import Box
 from fairseq_captrans.vision.photos import Photo, unreadable
@@ -17,6 +17,11 @@ SIDE_ENOUGH_FOR_ANY_ENCODER = 900
 
 # Not every format that Pillow knows: for PostScript, under whatever name, it would run a program.
 _FORMATS = ("PNG", "WEBP", "HEIF", "AVIF", "BMP", "GIF", "TIFF")
+_TURNS: dict[object, str] = dict(
+    enumerate(
+        ["FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"], 2
+    )
+)
 
 
 def open_photo(photo: Photo) -> Image.Image:
@@ -32,7 +37,7 @@ def open_photo(photo: Photo) -> Image.Image:
 
 def as_displayed(image: Image.Image) -> Image.Image:
     """Upright, 8-bit RGB, with transparency on white."""
-    image = ImageOps.exif_transpose(image)
+    image = _upright(image)
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip everything above 255
         levels = np.asarray(image, dtype=np.float32)
         white = next((top for top in (1, 255) if image.mode == "F" and levels.max() <= top), 65535)
@@ -40,6 +45,16 @@ def as_displayed(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Not `ImageOps.exif_transpose`, which also rewrites the other tags and fails on a camera's faulty ones."""
+    image.load()  # a TIFF is turned as it loads, and loses its tag
+    try:
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation))
+    except Exception:  # a viewer would show it unturned
+        turn = None
+    return image if turn is None else image.transpose(Image.Transpose[turn])
 
 
 def _open(file: IO[bytes], *, whole_size: bool) -> Image.Image:

@@ -12,6 +12,8 @@ PHOTO_SUFFIXES = frozenset(
 
 Box = tuple[int, int, int, int]  # x, y, width, height
 
+# With the byte order mark of joined files, and the marks of direction that right-to-left sheets put around a name.
+_BLANKS = " \t\r\n\u00a0\u3000\ufeff\u200b\u200e\u200f\u202a\u202b\u202c"
 _CAPTION_NUMBER = re.compile(r"(?:#[A-Za-z]+)?#\d+$")  # "#0" or "#zhc#0"
 _BOX = re.compile(r"#xywh=(-?\d+),(-?\d+),(-?\d+),(-?\d+)$")  # as in a W3C media fragment
 _FLICKR_STEM = re.compile(r"(\d+)_[0-9a-f]{10}")
@@ -26,8 +28,13 @@ class Name(NamedTuple):
 
 def tidy_name(name: str) -> str:
     """Without a caption's number. macOS stores accents decomposed, and Windows writes backslashes."""
-    name = unicodedata.normalize("NFC", name.strip()).replace("\\", "/")
+    name = unicodedata.normalize("NFC", name.strip(_BLANKS)).replace("\\", "/")
     return _CAPTION_NUMBER.sub("", name) if "#" in name else name
+
+
+def caption_number(name: str) -> str | None:
+    found = _CAPTION_NUMBER.search(name.strip(_BLANKS))
+    return found[0].rpartition("#")[2] if found else None
 
 
 def parse_name(name: str) -> Name:

@@ -144,3 +144,34 @@ def test_more_photos_never_move_a_training_photo_into_a_set_aside(project):
         found.append({table: set(project.photo_names(table)) for table in ("target_captions", "valid", "test")})
     assert all(found[0][table] < found[1][table] for table in found[0])
     assert 15 < len(found[1]["valid"]) < 45
+
+
+def test_hugging_faces_names_are_relative_to_the_metadata_file(project):
+    for number, folder in enumerate(("train", "test")):
+        write_photo(project.folder / "photos" / folder / "a.png", 20 + number)
+        project.write(f"photos/{folder}/metadata.csv", "file_name,text", f"a.png,{folder}")
+    project.sections += '[[captions]]\nde = "photos/train/metadata.csv"\n[test]\nde = "photos/test/metadata.csv"\n'
+    project.prepare()
+    assert project.sentences("target_captions", "target") == ["train"]
+
+
+def test_a_mistyped_folder_is_refused(project):
+    project.sections = project.sections.replace(TRIPLETS, TRIPLETS + 'folder = "fotos"\n')
+    assert project.refusal().startswith("corpus.toml: no photo lies in a folder 'fotos'")
+
+
+def test_numbered_captions_are_paired_by_their_numbers(project):
+    project.sections = project.sections.replace('images = "train.txt"\n', "")
+    project.write("train.en", "0.png#0 dog", "0.png#1 cat")
+    project.write("train.de", "0.png#1 Katze", "0.png#0 Hund")
+    project.prepare()
+    assert project.sentences("triplets", "target") == ["Hund", "Katze"]
+
+
+def test_only_translated_rows_of_a_sheet_are_set_aside(project):
+    project.sections = '[[triplets]]\nen = "t.csv"\nde = "t.csv"\n'
+    for number in range(8, 60):
+        write_photo(project.folder / "photos" / f"{number}.png", number)
+    project.write("t.csv", "image,en,de", *(f"{n}.png,dog,{'Hund' * (n < 12)}" for n in range(60)))
+    held_out = project.prepare()["held_out"]
+    assert min(held_out["valid"], held_out["test"]) >= 2

@@ -56,6 +56,10 @@ FORMATS = {
     "flickr8k.token.txt": f"7.jpg#0\t{BOAT}\n8.jpg#0\t{CUP}\n",
     "token file from a spreadsheet.txt": f'7.jpg#0\t"{BOAT}"\n8.jpg#0\t{CUP}\n',
     "really_a_list.jsonl": [{"image": photo, "caption": text} for photo, text in BOTH],
+    "titled_bornon.txt": f"My captions\n7.jpg#0    {BOAT}\n\ufeff8.jpg#0    {CUP}\n",
+    "note_in_the_margin.csv": f"image;de;;\n\u200e7.jpg;{BOAT};;check this\n8.jpg;{CUP};;\n",
+    "long_form.csv": f"image;language;caption\n7.jpg;en;A boat\n7.jpg;de-DE;{BOAT}\n8.jpg;German;{CUP}\n",
+    "lists_in_cells.csv": f'raw;filename\n[\'{BOAT}\'];7.jpg\n"[""{CUP}""]";8.jpg\n',
     "flickr8kcn.txt": f"7.jpg#zhc#0 {BOAT}\n\n8.jpg#zhc#1 {CUP}",
     "bornon.txt": f"7.jpg#0    {BOAT}\n8.jpg#0    {CUP}\n",
     "results.csv": f"image_name| comment_number| comment\n7.jpg| 0| {BOAT}\n8.jpg| 0| {CUP}\n",
@@ -92,9 +96,10 @@ def test_samples_of_the_public_formats_load(name, count):
     assert all(photo.endswith(".jpg") and len(text) > 5 for photo, text in rows)
 
 
+@pytest.mark.parametrize(("head", "tail"), [("", ""), ("", "\t"), ("image_id\tX\tY\tW\tH\tEnglish\tHindi\n", "")])
 @pytest.mark.parametrize(("language", "text"), [("en", "red cup"), ("hi", "लाल कप")])
-def test_visual_genome_rows_describe_a_box(saved, language, text):
-    path = saved("hindi-visual-genome-train.txt", "77\t10\t20\t90\t60\tred cup\tलाल कप\n")
+def test_visual_genome_rows_describe_a_box(saved, language, text, head, tail):
+    path = saved("hindi-visual-genome-train.txt", f"{head}77\t10\t20\t90\t60\tred cup\tलाल कप{tail}\n")
     assert read(path, language) == [("77#xywh=10,20,90,60", text)]
 
 
@@ -110,16 +115,36 @@ def test_crossmodal_gives_the_asked_language_and_passes_over_photos_without_it(s
     assert read(saved("captions.jsonl", lines_of(*records))) == [("ab", BOAT), ("ab", CUP)]
 
 
-def test_hugging_faces_names_are_relative_to_the_metadata_file(saved, tmp_path):
-    assert read(saved("metadata.csv", "file_name,text\nsub\\7.jpg,Boot\n")) == [(f"{tmp_path.name}/sub/7.jpg", "Boot")]
-
-
 def test_karpathys_split_is_the_usual_one_unless_another_is_chosen(saved):
     path = saved("k.json", karpathy(train=(7, BOAT), test=(8, CUP)))
     assert read(path, usual_splits=("train", "restval")) == BOTH[:1]
     assert read(path, usual_splits=("train",), splits=("test",)) == BOTH[1:]
     with pytest.raises(UserError, match="no split 'val'\nChoose among test, train"):
         read(path, splits=("val",))
+
+
+def test_a_split_column_is_honoured_and_a_split_without_one_is_refused(saved):
+    path = saved("t.csv", f"image;split;de\n7.jpg;train;{BOAT}\n8.jpg;Test;{CUP}\n")
+    assert (read(path, usual_splits=("train",)), read(path, splits=("test",))) == (BOTH[:1], BOTH[1:])
+    with pytest.raises(UserError, match="does not say which split"):
+        read(saved("t.csv", "image,de\n7.jpg,Boot\n"), splits=("train",))
+
+
+def test_a_column_of_ids_is_not_taken_for_indonesian(saved):
+    assert read(saved("t.csv", "id,image,caption\nr1,7.jpg,Perahu\n"), "id") == [("7.jpg", "Perahu")]
+    assert read(saved("t.csv", "image,en,id\n7.jpg,Boat,Perahu\n"), "id") == [("7.jpg", "Perahu")]
+    with pytest.raises(UserError, match="not clear which column"):
+        read(saved("t.csv", "id,image,caption\nfirst,7.jpg,Perahu\n"), "id")
+
+
+def test_a_record_without_its_caption_gives_no_other_text(saved):
+    records = {"file_name": "7.jpg", "text": "Boot", "author": "Ann"}, {"file_name": "8.jpg", "author": "Bob"}
+    assert read(saved("m.jsonl", lines_of(*records))) == [("7.jpg", "Boot"), ("8.jpg", "")]
+
+
+def test_rows_above_the_first_name_with_an_extension_are_no_title(saved):
+    path = saved("t.tsv", "6\tHund\n7.jpg\tBoot\n8.jpg\tTasse\n")
+    assert [photo for photo, _ in read(path)] == ["6", "7.jpg", "8.jpg"]
 
 
 def test_numbered_columns_are_several_captions(saved):
@@ -146,6 +171,8 @@ def test_quotation_marks_in_a_corpus_tsv_are_text(saved):
     ("name", "content", "message"),
     [
         ("t.csv", "image,english\n7.jpg,A boat\n", "line 1: it is not clear which column holds the 'de'"),
+        ("t.csv", "image,caption,translation\n7.jpg,A boat,Boot\n", "not clear which column holds the 'de'"),
+        ("t.csv", "image,Translation,German checked by\n7.jpg,Boot,Ann\n", "not clear which column holds the 'de'"),
         ("t.csv", "image,en,de\n7.jpg,A boat, red,Ein Boot\n", "line 2: this row has 4 cells, but the table has 3"),
         ("t.csv", 'image,de\n7.jpg,"Ein Boot\n8.jpg,Tasse"\n', "line 2: a quotation mark that opens here"),
         ("t.csv", 'image,de\n7.jpg,"Ein Boot\n', "line 2: the quotation marks of this row do not add up"),
@@ -166,10 +193,18 @@ def test_what_cannot_be_read_for_sure_is_refused_at_its_line(saved, name, conten
 
 
 @pytest.mark.parametrize(
-    "line", ["Photo, taken at night, of a dog", "Player #7 runs", "A file\tof ants", "[laughs] hi"]
+    "line",
+    [
+        "Photo, taken at night, of a dog",
+        "Player #7 runs",
+        "Player#7 runs",
+        "A sign, logo.png",
+        "A file\tof ants",
+        "[laughs] hi",
+    ],
 )
 def test_a_plain_sentence_is_not_taken_for_a_table(saved, line):
-    assert not names_its_photos(SourceFile(saved("train.en", f"{line}\nA second line\nA third, too\n")))
+    assert not names_its_photos(SourceFile(saved("train.en", f"{line}\n" + "Another line, too\n" * 5)))
 
 
 def test_a_workbook_is_read_from_the_sheet_that_has_the_photos(tmp_path):

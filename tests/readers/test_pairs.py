@@ -91,3 +91,9 @@ def test_any_text_survives_tmx(tmp_path_factory, pairs):
 def test_a_faulty_tmx_is_refused(tmp_path, content, message):
     with pytest.raises(UserError, match=message):
         read(write_lines(tmp_path / "m.tmx", content))
+
+
+@pytest.mark.parametrize("odd", [("Well, English, yes", "हो, Nepali, हो"), ("English", "नेपाली")])
+def test_a_sentence_about_languages_is_no_header(tmp_path, odd):
+    pairs = [*PAIRS, odd, *PAIRS]
+    assert read(write_lines(tmp_path / "pairs.tsv", *map("\t".join, pairs))) == pairs

@@ -43,6 +43,16 @@ def test_the_users_flags_win_reach_the_stages_they_fit_and_move_the_schedule(tin
     assert int(stages["captioner"].total_num_update) == 2 * 13 + 1
 
 
+@pytest.mark.parametrize(("flags", "epochs", "updates"), [("--max-epoch 70", 70, 140), ("--max-update 7", 4, 7)])
+def test_the_schedule_lasts_as_long_as_the_user_trains(tiny_data, flags, epochs, updates):
+    stage = plan(tiny_data, method="monolingual", fairseq_flags=flags.split())["monolingual"]
+    assert (stage.max_epoch, int(stage.total_num_update)) == (epochs, updates + 1)
+
+
+def test_several_ranks_share_the_presets_batch(tiny_data):
+    assert plan(tiny_data, preset="paper", ranks=4)["joint"].batch_size == 8
+
+
 def test_a_method_without_its_data_is_refused_before_any_stage(tiny_data):
     manifest = read_manifest(tiny_data)
     pairs_only = replace(

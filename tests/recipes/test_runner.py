@@ -63,12 +63,15 @@ def test_two_ranks_hold_equal_weights_and_find_the_validation_cider_of_one(demo,
     flags = json.loads((demo.run / "run.json").read_text())["stages"]["joint"]
     # Three batches for two ranks, in training and in validation, so that one rank is given a dummy. The high
     # learning rate spoils some captions: a perfect score would be the same over any part of the set.
-    flags += ["--max-epoch", "1", "--batch-size", "40", "--batch-size-valid", "40", "--lr", "0.05", "--cpu"]
-    flags += ["--precision", "fp32"]
+    flags += ["--batch-size", "40", "--batch-size-valid", "40", "--lr", "0.05", "--cpu"]
+    flags += ["--precision", "fp32", "--save-interval-updates", "1"]
 
     words = training_command(demo.data, tmp_path / "run", [*parts, *flags], Cluster(devices=2))
     words[words.index("--user-dir") + 1] = str(tmp_path / "spy")
-    subprocess.run(words, check=True, capture_output=True)
+    for epochs in ("1", "2"):  # the second start resumes
+        subprocess.run([*words, "--max-epoch", epochs], check=True, capture_output=True)
+    shutil.copy(tmp_path / "run/checkpoint_last.pt", tmp_path / "last.pt")
+    (tmp_path / "last.pt").replace(tmp_path / "run/checkpoint_best.pt")
 
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
     assert same_weights(first["model"], second["model"])

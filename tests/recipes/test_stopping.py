@@ -54,7 +54,7 @@ def with_files_up_to(size, *arguments):
 
 def test_a_run_stopped_in_every_way_ends_with_the_weights_of_an_unbroken_one(tiny_data, captrans, tmp_path):
     def arguments(run):
-        schedule = "--max-epoch 40 --total-num-update 800 --batch-size 2 --patience 3 --save-interval-minutes 0.001"
+        schedule = "--max-epoch 40 --batch-size 2 --patience 3 --save-interval-minutes 0.001"
         return "train", tiny_data, "-o", run, *MONOLINGUAL, "--", *schedule.split()
 
     unbroken, run = tmp_path / "unbroken", tmp_path / "broken"

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.vision.images import open_photo
@@ -34,7 +34,14 @@ def rotated(path):
     picture().rotate(90, expand=True).save(path, exif=exif)
 
 
+def rotated_with_a_faulty_tag(path):
+    entries = struct.pack("<HHI4sHHI4s", 0x0112, 3, 1, b"\6", 0x011A, 2, 3, b"72")  # a resolution as text
+    picture().rotate(90, expand=True).save(path, exif=b"Exif\0\0II*\0\x08\0\0\0\2\0" + entries + bytes(4))
+
+
 SAVERS = {
+    "faulty tag.jpg": rotated_with_a_faulty_tag,
+    "rotated.tif": rotated,
     "grey.jpg": lambda path: picture().save(path),
     "cmyk.JPG": lambda path: picture().convert("CMYK").save(path),
     "rotated.jpeg": rotated,
@@ -56,6 +63,17 @@ def test_every_kind_of_photo_opens_as_a_viewer_shows_it(tmp_path, name):
     image = open_photo(photo)
     assert (image.mode, image.size) == ("RGB", (64, 32))
     assert [*image.getpixel((8, 16)), *image.getpixel((56, 16))] == pytest.approx([DARK] * 3 + [WHITE] * 3, abs=6)
+
+
+@pytest.mark.parametrize("suffix", ["png", "heic"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_undone_as_pillow_would(tmp_path, orientation, suffix):
+    pillow_heif.register_heif_opener()
+    exif, path = Image.Exif(), tmp_path / f"a.{suffix}"
+    exif[0x0112] = orientation
+    Image.effect_mandelbrot((32, 16), (-2, -1, 1, 0.5), 20).convert("RGB").save(path, exif=exif.tobytes())
+    with Image.open(path) as image:
+        assert open_photo(Photo(path)).tobytes() == ImageOps.exif_transpose(image).tobytes()
 
 
 def test_a_box_is_cropped_and_clipped_to_the_photo(tmp_path):
