@@ -65,3 +65,14 @@ def test_the_validation_loss_has_no_noise(system):
 def test_options_that_would_train_the_wrong_thing_are_refused(system, flags, message):
     with pytest.raises(UserError, match=message):
         system(flags=flags)
+
+
+def test_training_and_validation_run_in_bf16(system):
+    """Emulated where the processor lacks it, which is slow but gives the same numbers."""
+    joint = system(flags="--precision bf16 --lr 1e-2")
+    batch = joint.to_device(joint.epoch(split="valid").first_batch)
+    before = joint.task.valid_step(batch, joint.model, joint.criterion)[0]
+    for training_batch in joint.batches() * 3:
+        joint.update(training_batch)
+    assert joint.task.valid_step(batch, joint.model, joint.criterion)[0] < before - 0.1
+    assert {parameter.dtype for parameter in joint.model.parameters()} == {torch.float32}
