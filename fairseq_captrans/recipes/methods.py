@@ -63,9 +63,9 @@ class Planner:
 
     def pipeline(self) -> list[Stage]:
         """Its last stage changes no weight. It puts the parts in one checkpoint, and scores them together."""
-        flags = self._both_parts() | {"joint-weight": 0, "max-update": 1, "lr": 0, "no-save-optimizer-state": True}
-        flags |= {"batch-size": self._preset.joint.batch_size}
-        return [*self._parts(), Stage("pipeline", self._command_line(flags, last={"lr": 0, "max-update": 1}), 1, PARTS)]
+        flags = self._both_parts() | {"batch-size": self._preset.joint.batch_size, "no-save-optimizer-state": True}
+        unchanged: Flags = {"joint-weight": 0, "lr": 0, "max-update": 1}
+        return [*self._parts(), Stage("pipeline", self._command_line(flags, last=unchanged), 1, PARTS)]
 
     def joint(self) -> list[Stage]:
         return [*self._parts(), self._stage("joint", PHOTO_TO_TARGET, self._preset.joint, self._both_parts(), PARTS)]

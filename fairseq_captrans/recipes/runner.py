@@ -93,7 +93,7 @@ class _Runner:
                 for name in (BEST_CHECKPOINT, STAGE_RESULT):
                     link_or_copy(stage_folder(donor, stage.name) / name, stage_folder(self.run, stage.name) / name)
             else:
-                say(f"{heading}: {stage.updates:,} updates")
+                say(f"{heading}: {stage.updates:,} update" + "s" * (stage.updates != 1))
                 self._train(stage)
         if not finished:
             link_or_copy(stage_folder(self.run, stages[-1].name) / BEST_CHECKPOINT, self.run / BEST_CHECKPOINT)
