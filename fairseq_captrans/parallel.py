@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import signal
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
@@ -44,7 +47,7 @@ def map_on_every_core(function: Callable[[Item], Result], items: Iterable[Item])
     if len(first) <= CHUNKS_WORTH_NO_WORKERS:
         yield from map(function, first)
         return
-    workers = get_reusable_executor(initializer=_leave_ctrl_c_to_the_parent)
+    workers = get_reusable_executor(initializer=_follow, initargs=(os.getpid(),))
     try:
         yield from map_ahead(workers, function, chain(first, remaining), 2 * cpu_count())
     except BaseException:
@@ -52,5 +55,13 @@ def map_on_every_core(function: Callable[[Item], Result], items: Iterable[Item])
         raise
 
 
-def _leave_ctrl_c_to_the_parent() -> None:
+def _follow(parent: int) -> None:
+    """In a worker: leave Ctrl-C to the parent, and end when it does. After a kill nobody else would see to that."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -13,7 +13,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import fairseq_captrans
 from fairseq_captrans.errors import UserError
@@ -78,13 +78,13 @@ def run_stage(stage: Stage, command: list[str], log_file: Path) -> None:
                     _report(stage, found[1], json.loads(found[2]), progress)
             process.wait()
         except BaseException:
-            _stop(process)
+            _stop(process, log)
             raise
     if process.returncode != 0:
         raise _failure(stage, process.returncode, list(last_lines), log_file)
 
 
-def _stop(process: subprocess.Popen[str]) -> None:
+def _stop(process: subprocess.Popen[str], log: TextIO) -> None:
     """Let it save. A second Ctrl-C, or a long wait, ends it and all that it started at once."""
     try:
         process.terminate()
@@ -94,6 +94,8 @@ def _stop(process: subprocess.Popen[str]) -> None:
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
+    with suppress(OSError):  # the disk may be full
+        log.write(process.communicate()[0])
 
 
 def _report(stage: Stage, tag: str, statistics: dict[str, str], progress: Progress) -> None:

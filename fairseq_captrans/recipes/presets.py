@@ -71,8 +71,8 @@ PRESETS = {
     ),
     "demo": replace(
         _DEFAULT,
-        captioner=Training(10, 5e-3, 64),
-        translator=Training(4, 8e-3, 64),
+        captioner=Training(16, 5e-3, 64),
+        translator=Training(8, 8e-3, 64),
         monolingual=Training(40, 5e-3, 32),
         joint=Training(3, 2e-4, 32),
         captioner_shape=_captioner(96, 0.1),

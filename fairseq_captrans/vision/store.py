@@ -11,6 +11,7 @@ HDF5 does not survive a kill in mid-write, so a store is never changed in place,
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Iterable
 from functools import cached_property
@@ -107,7 +108,7 @@ class FeatureStore:
 def write_store(path: Path, encoder: str, photos: Iterable[StoredPhoto]) -> None:
     """Stream at least one photo into a new store, which appears only when it is whole."""
     names, digests, offsets = [], [], [0]
-    with replacing(path) as scratch, h5py.File(scratch, "w", locking=False) as file:
+    with replacing(path) as scratch, _ShieldedFile(scratch) as raw, h5py.File(raw, "w") as file:
         file.attrs.update(format=FORMAT, version=VERSION, encoder=encoder)
         rows = None
         for name, digest, features in photos:
@@ -121,6 +122,38 @@ def write_store(path: Path, encoder: str, photos: Iterable[StoredPhoto]) -> None
             offsets.append(offsets[-1] + len(features))
             rows.resize(offsets[-1], axis=0)
             rows[offsets[-2] :] = features.astype(np.float16, copy=False)
+            if raw.failure:
+                break
         file.create_dataset("names", data=names, dtype=h5py.string_dtype())
         file["digests"] = np.array(digests, dtype="S64")
         file["offsets"] = np.array(offsets, dtype=np.int64)
+
+
+class _ShieldedFile(io.FileIO):
+    """Keeps a failed write from HDF5, which would crash the process over it, and raises it on closing."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "w+")
+        self.failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return size or 0
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self.failure:
+            raise OSError(self.failure.errno, self.failure.strerror, str(self.name))

@@ -29,7 +29,7 @@ def interrupt(arguments, when, number, *, whole_family=False):
         family = process.children(recursive=True)
         for member in [*(family if whole_family else []), process]:
             member.send_signal(number)
-        errors = process.communicate()[1]
+        errors = process.communicate(timeout=180)[1]
     _, alive = psutil.wait_procs(family, timeout=30)
     assert [member for member in alive if member.status() != psutil.STATUS_ZOMBIE] == []
     assert "Traceback" not in errors
