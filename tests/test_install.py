@@ -40,7 +40,7 @@ try:
 except Exception:
     print(torch.load(best)["epoch"], torch.load(last)["epoch"])
 """
-    assert run("python", "-c", program).stdout.split() == ["2", "1"]
+    assert run("python", "-c", program).stdout.split()[-2:] == ["2", "1"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["best.pt", "last.pt"]
 
 

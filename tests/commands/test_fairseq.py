@@ -1,7 +1,9 @@
 """fairseq's own commands, with the plugin."""
 
 import json
+import math
 import re
+import statistics
 
 import torch
 
@@ -46,11 +48,19 @@ def test_generate_finds_out_that_a_captioner_writes_the_pivot(demo):
     assert (len(lines(output, "D")), lines(output, "PIVOT")) == (200, [])
 
 
-def test_references_can_be_scored(demo):
-    output = run("fairseq-generate", demo.data, *TASK, "--path", demo.run / "checkpoint_best.pt", "--score-reference")
-    scores = sorted(float(score) for score in re.findall(r"^H-\d+\t(\S+)", output.stdout, re.MULTILINE))
-    assert lines(output.stdout, "D") == lines(output.stdout, "T")
-    assert -0.5 < scores[100] < 0
+def test_a_reference_that_the_search_finds_is_scored_as_the_search_scored_it(demo, captrans, tmp_path):
+    arguments = "--path", demo.run / "checkpoint_best.pt", "--score-reference"
+    output = run("fairseq-generate", demo.data, *TASK, *arguments).stdout
+    scores = {int(row): float(score) for row, score in re.findall(r"^H-(\d+)\t(\S+)", output, re.MULTILINE)}
+    captrans("evaluate", demo.run, "--split", "test", "-o", tmp_path / "test.jsonl")
+    found = map(json.loads, (tmp_path / "test.jsonl").read_text().splitlines())
+    gaps = [
+        abs(scores[row] * math.log(2) - result["score"])
+        for row, (result, reference) in enumerate(zip(found, lines(output, "T"), strict=True))
+        if result["caption"] == reference
+    ]
+    assert len(gaps) > 20
+    assert statistics.median(gaps) < 0.01  # in bf16, the search may now and then take another pivot
 
 
 def test_the_translator_trains_under_the_stock_task_and_both_searches_agree(tiny_data, tmp_path):
