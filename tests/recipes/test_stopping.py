@@ -137,6 +137,8 @@ def test_a_stopped_prepare_leaves_the_old_data_and_no_process(captrans, tmp_path
         write_lines(tmp_path / f"parallel.{language}", *(f"{language} {row}" for row in range(30_000)))
     words = tmp_path / ".data.tmp" / "translations.en.words"
     interrupt(arguments, lambda: words.exists() and words.stat().st_size, number)
+    full = with_files_up_to(50_000, *arguments)
+    assert (full.returncode, "Traceback" in full.stderr) == (2, False), full.stderr
     assert read_manifest(tmp_path / "data") == before
     write_lines(tmp_path / "parallel.en", "A dog"), write_lines(tmp_path / "parallel.de", "Ein Hund")
     captrans(*arguments)
