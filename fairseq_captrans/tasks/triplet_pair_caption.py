@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +40,7 @@ class TripletPairCaptionTask(FairseqTask):
         self.precision = str(cfg.precision)
         self._stream, self._is_joint = PHOTO_TO_TARGET, True
         self._references: dict[str, list[list[str]]] = {}  # by split
+        self._epoch_batches: Any = None
         self._validation = ValidationCaptions()
         if cfg.path:  # fairseq-generate asks for the dictionaries before it loads the model
             self._serve(OmegaConf.create(read_checkpoint(Path(utils.split_paths(cfg.path)[0])).cfg["model"]))
@@ -136,8 +136,15 @@ class TripletPairCaptionTask(FairseqTask):
         limit = self.cfg.max_translation_pairs if table == "translations" else 0
         return self.data.examples(self.data.manifest.tables[table], stream, most_like_captions=limit or None)
 
-    def begin_epoch(self, epoch: int, model: CaptransModel) -> None:
-        gc.collect()  # the last epoch's loader keeps its worker processes until it is collected
+    def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        batches = super().get_batch_iterator(dataset, *args, **kwargs)
+        if isinstance(dataset, Epochs):
+            # The last epoch's loader would keep its worker processes until it is collected, and then hang for 5 s.
+            workers = getattr(getattr(self._epoch_batches, "dataloader", None), "_iterator", None)
+            if workers is not None:
+                workers._shutdown_workers()
+            self._epoch_batches = batches
+        return batches
 
     # Validation
 
