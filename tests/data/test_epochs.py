@@ -36,9 +36,11 @@ def test_the_pairs_are_drawn_afresh_each_epoch_also_in_a_loader_process(system):
         batches = task.get_batch_iterator(task.dataset("train"), epoch=epoch, **SMALL_LOADER).next_epoch_itr()
         return {tuple(target) for batch in batches for target in batch["caption"]["target"].tolist()}
 
-    first, workers = captions(1), set(multiprocessing.active_children())
+    others = set(multiprocessing.active_children())
+    first = captions(1)
+    [worker] = set(multiprocessing.active_children()) - others
     second = captions(2)
-    assert len(workers - set(multiprocessing.active_children())) == 1, "the first epoch's worker must have ended"
+    assert not worker.is_alive()
     assert len(first - second) > 15
     assert captions(1) == first
 
