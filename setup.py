@@ -81,6 +81,7 @@ setup(
         "pillow-heif",
         "pycocoevalcap==1.2",
         "regex",
+        "rjieba>=0.2",
         "sacremoses>=0.2",
         "subword-nmt>=0.3.8",
         "tqdm",

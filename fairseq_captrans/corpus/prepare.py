@@ -48,7 +48,9 @@ def prepare(corpus_file: Path, output: Path) -> summary.Summary:
             code: [binary[name][code] for name in CAPTION_TABLES if code in binary.get(name, ())] for code in sizes
         }
         if "translations" in tables:
-            np.save(folder / tables["translations"].likeness_file, likeness(binary["translations"], captions))
+            texts = [binary["texts"][corpus.target]] if "texts" in binary else []
+            style = captions | {corpus.target: captions[corpus.target] or texts}
+            np.save(folder / tables["translations"].likeness_file, likeness(binary["translations"], style))
 
         fingerprint = _fingerprint(catalog, folder)
         report = summary.summarize(words, binary, held_out, sizes, text.coverage, sorted(catalog.unreadable))

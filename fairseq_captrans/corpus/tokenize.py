@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from fairseq_captrans.corpus.pair_filter import PairFilter
 from fairseq_captrans.parallel import chunks, map_on_every_core
-from fairseq_captrans.text.words import TextMode, count_words, plain_words, split_words, without_leftovers
+from fairseq_captrans.text.words import TextMode, count_words, is_chinese, plain_words, split_words, without_leftovers
 
 ROWS_PER_CHUNK = 4000
 NO_PHOTO = -1
@@ -101,7 +101,7 @@ def _tokenize_chunk(
         if reason := _reason_to_drop(plain, rules):
             dropped[reason] += 1
             continue
-        if rules.mode == "natural":
+        if rules.mode == "natural" or any(map(is_chinese, languages)):
             lines = tuple(" ".join(split_words(*pair, rules.mode)) for pair in zip(texts, languages, strict=True))
         kept.append(_Kept(photo, lines, plain))
     return kept, dropped, [Counter(" ".join(row.lines[side] for row in kept).split()) for side in range(len(languages))]

@@ -31,6 +31,7 @@ class TrainingText:
         self.coverage: dict[str, dict[str, float]] = {}
         """For each corpus without photos: the share of the captions' distinct words that it has, by language."""
         self._in_captions: dict[str, Counter[str]] = {corpus.pivot: Counter(), corpus.target: Counter()}
+        self._in_texts: Counter[str] = Counter()
         self._elsewhere: dict[str, Counter[str]] = {corpus.pivot: Counter(), corpus.target: Counter()}
         self._held_out_sentences = {plain_line(text, language) for language, text in held_out.sentences()}
 
@@ -43,6 +44,9 @@ class TrainingText:
             raise UserError(f"every caption was dropped: {causes}", "Add other training data.", corpus.path)
 
     def vocabulary_counts(self, language: str) -> Counter[str]:
+        """For a language without captions, [[texts]] stand in for them; and failing those, all its text."""
+        if not self._in_captions[language] and self._corpus.vocabulary == "captions":
+            return self._in_texts if language == self._corpus.target and self._in_texts else self._elsewhere[language]
         return self._in_captions[language] + self._elsewhere[language]
 
     def _read_table(self, name: str, folder: Path) -> None:
@@ -111,8 +115,9 @@ class TrainingText:
         self.coverage[label] = {
             code: shared(code, code) / len(self._in_captions[code]) for code in counts if self._in_captions[code]
         }
+        if name == "texts":
+            self._in_texts.update(counts[self._corpus.target])
         for language, own in counts.items():
-            # A language without captions has only its other text to take words from.
             if self._corpus.vocabulary == "all" or not self._in_captions[language]:
                 self._elsewhere[language].update(own)
 

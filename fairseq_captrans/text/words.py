@@ -25,6 +25,7 @@ _SEPARATORS = regex.compile(r"[\p{Cc}\u200b]")
 _PUNCTUATION_AND_SYMBOLS = regex.compile(r"[\p{P}\p{S}][\ufe0e\ufe0f\u200d]*")  # with what binds emoji together
 _UNSPACED = r"(?![\p{P}\p{S}])[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _UNSPACED_CHARACTER = regex.compile(rf"(?={_UNSPACED})\X[\p{{M}}\u200c\u200d]*")
+_HAN_RUN_OR_CHARACTER = regex.compile(rf"((?:[\u4e00-\u9fff](?![\p{{M}}\u200c\u200d]))+)|{_UNSPACED_CHARACTER.pattern}")
 _MAYBE_UNSPACED = re.compile("[\u0e00-\U0010ffff]")  # a quick test that spares most text the slow one
 _UNSPACED_WORD = regex.compile(_UNSPACED)
 _WORD = regex.compile(r"[\p{L}\p{N}\p{M}]")
@@ -35,9 +36,9 @@ def split_words(text: str, language: str, mode: TextMode) -> list[str]:
     """The mode "natural" keeps case and punctuation, and joining gives the text back. "paper" drops both."""
     text = without_leftovers(text)
     if mode == "paper":
-        return plain_words(text, language)
+        return _plain(text, language, by_word=True)
     text = _clean(text).translate(_LOOKALIKES)
-    segmented = _segment(text)
+    segmented = _segment(text, by_word=is_chinese(language))
     words = _moses(language).tokenize(segmented, escape=False)
     if "".join(words) != "".join(text.split()):  # it rewrites a few strings, such as its own placeholders
         words = _WORD_OR_SIGN.findall(segmented)
@@ -51,11 +52,8 @@ def join_words(words: list[str]) -> str:
 
 
 def plain_words(text: str, language: str) -> list[str]:
-    """Lower case, without punctuation and symbols: the paper's form of text, and the form that is scored."""
-    text = _clean(text)
-    if base_language(language) in ("tr", "tur", "az", "aze", "crh", "gag"):
-        text = text.replace("I", "ı").replace("İ", "i")
-    return _PUNCTUATION_AND_SYMBOLS.sub(" ", _segment(text).lower()).split()
+    """The form that is scored: that of the mode "paper", but by character in Chinese, so no segmenter moves a score."""
+    return _plain(text, language, by_word=False)
 
 
 def count_words(plain: str) -> int:
@@ -79,6 +77,17 @@ def base_language(code: str) -> str:
     return code.replace("_", "-").partition("-")[0].lower()
 
 
+def is_chinese(code: str) -> bool:
+    return base_language(code) in ("zh", "zho", "chi", "cmn")
+
+
+def _plain(text: str, language: str, *, by_word: bool) -> list[str]:
+    text = _clean(text)
+    if base_language(language) in ("tr", "tur", "az", "aze", "crh", "gag"):
+        text = text.replace("I", "ı").replace("İ", "i")
+    return _PUNCTUATION_AND_SYMBOLS.sub(" ", _segment(text, by_word=by_word and is_chinese(language)).lower()).split()
+
+
 def _undo(found: regex.Match[str]) -> str:
     leftover = found[0]
     return html.unescape(leftover) if leftover[0] == "&" else {" @-@ ": "-", "<unk>": " "}.get(leftover, "")
@@ -90,9 +99,17 @@ def _clean(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _segment(text: str) -> str:
-    """A script without spaces has no words to split at, so each character, with its marks, counts as one."""
-    return _UNSPACED_CHARACTER.sub(r" \g<0> ", text) if _MAYBE_UNSPACED.search(text) else text
+def _segment(text: str, *, by_word: bool) -> str:
+    """Put spaces into scripts that have none: around each character with its marks, or else around Chinese words."""
+    if not _MAYBE_UNSPACED.search(text):
+        return text
+    if not by_word:
+        return _UNSPACED_CHARACTER.sub(r" \g<0> ", text)
+    import rjieba
+
+    return _HAN_RUN_OR_CHARACTER.sub(
+        lambda found: f" {' '.join(rjieba.cut(found[1])) if found[1] else found[0]} ", text
+    )
 
 
 def _spaced(before: str, after: str) -> bool:

@@ -136,3 +136,11 @@ def test_scripts_without_spaces_are_scored_by_character_and_measured_in_threes()
     words = plain_words("两只狗在玩 Frisbee。", "zh")
     assert words == ["两", "只", "狗", "在", "玩", "frisbee"]
     assert count_words(" ".join(words)) == 3
+
+
+def test_chinese_is_learnt_by_word_but_scored_by_character():
+    text = "孩子们在草地上玩Frisbee。"
+    assert split_words(text, "zh-CN", "paper") == ["孩子", "们", "在", "草地", "上", "玩", "frisbee"]
+    assert split_words(text, "zh", "natural")[:4] == ["孩子", "们", "在", "草地"]
+    assert join_words(split_words(text, "zh", "natural")) == text
+    assert plain_words(text, "zh")[:2] == split_words(text, "ja", "paper")[:2] == ["孩", "子"]
