@@ -13,6 +13,7 @@ from functools import cache
 OWN_SCRIPT_SHARE = 0.1
 # Once the languages' usual ratio is allowed for, one side may be this many times longer, plus these characters.
 LONGEST_RATIO, LENGTH_SLACK = 2.5, 15
+_WRONG_SCRIPT = "in the wrong script"
 _WRITTEN_TOGETHER = {"HIRAGANA": "CJK", "KATAKANA": "CJK", "KATAKANA-HIRAGANA": "CJK", "IDEOGRAPHIC": "CJK"}
 
 
@@ -34,9 +35,14 @@ class PairFilter:
         if first == second:
             return "untranslated"
         if _mostly_foreign(first, self.scripts[0]) or _mostly_foreign(second, self.scripts[1]):
-            return "in the wrong script"
+            return _WRONG_SCRIPT
         shorter, longer = sorted([len(first), len(second) / self.usual_ratio])
         return "far apart in length" if longer > LONGEST_RATIO * shorter + LENGTH_SLACK else None
+
+    def look_swapped(self, pairs: Sequence[Sequence[str]]) -> bool:
+        """Whether most are in the wrong scripts as they stand, and in the right ones the other way round."""
+        forwards, backwards = (sum(self.fault(*pair[::step]) == _WRONG_SCRIPT for pair in pairs) for step in (1, -1))
+        return forwards > len(pairs) / 2 > backwards
 
 
 def _own_scripts(texts: Iterable[str]) -> frozenset[str]:

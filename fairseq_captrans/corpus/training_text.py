@@ -89,8 +89,7 @@ class TrainingText:
             return None
         pairs = [list(map(plain_line, row.texts, source.languages)) for row in islice(source.rows(), ROWS_IN_A_SAMPLE)]
         pair_filter = PairFilter.learn(pairs, [captions(language) for language in source.languages])
-        forwards, backwards = ([pair_filter.fault(*pair[::step]) for pair in pairs] for step in (1, -1))
-        if forwards.count("in the wrong script") > len(pairs) / 2 > backwards.count("in the wrong script"):
+        if pair_filter.look_swapped(pairs):
             raise _swapped(source)
         return pair_filter
 
