@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fairseq_captrans.corpus.named_sets import named_test_tables
 from fairseq_captrans.corpus.toml_table import Table
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.readers.lines import read_text
@@ -21,6 +23,7 @@ _SETTINGS = (
     *("pivot", "target", "photos", "features", "encoder", "missing_photos"),
     *("text", "vocabulary", "min_count", "bpe", "min_pair_words", "max_words", "filter_pairs"),
 )
+_PHOTO_KEYS = ("images", "folder")
 _READING_KEYS = ("encoding", "columns", "sheet", "split")
 _USUAL_SPLITS = {"valid": ("val", "valid", "validation", "dev"), "test": ("test",)}
 _TRAINING_SPLITS = ("train", "restval")
@@ -29,6 +32,7 @@ _TRAINING_SPLITS = ("train", "restval")
 @dataclass(frozen=True)
 class Section:
     kind: str
+    name: str  # that of a named test set, or else the kind
     images: list[SourceFile]
     texts: dict[str, list[SourceFile]]  # by language, the pivot first
     folder: str | None
@@ -51,6 +55,10 @@ class Corpus:
     max_words: int
     filter_pairs: bool
     sections: list[Section]
+
+    @property
+    def test_sets(self) -> list[str]:
+        return list(dict.fromkeys(section.name for section in self.sections if section.kind == "test"))
 
 
 def read_corpus(path: Path) -> Corpus:
@@ -83,17 +91,21 @@ def read_corpus(path: Path) -> Corpus:
         min_pair_words=top.count("min_pair_words", default=1),
         max_words=top.count("max_words", default=50),
         filter_pairs=top.choice("filter_pairs", [True, False]),
-        sections=[
-            _section(kind, table, pivot, target, top.encoding())
-            for kind in (*TRAINING_KINDS, *HELD_OUT_KINDS)
-            for table in top.tables(kind, single=kind in HELD_OUT_KINDS)
-        ],
+        sections=[_section(*named, pivot, target, top.encoding()) for named in _tables(top, languages)],
     )
 
 
-def _section(kind: str, table: Table, pivot: str, target: str, encoding: str | None) -> Section:
+def _tables(top: Table, languages: tuple[str, str]) -> Iterator[tuple[str, str, Table]]:
+    """Each with its kind and its name."""
+    for kind in (*TRAINING_KINDS, "valid"):
+        yield from ((kind, kind, table) for table in top.tables(kind, single=kind == "valid"))
+    taken = (*languages, *TRAINING_KINDS, *HELD_OUT_KINDS, *_PHOTO_KEYS, *_READING_KEYS)
+    yield from (("test", name, table) for name, table in named_test_tables(top, taken))
+
+
+def _section(kind: str, name: str, table: Table, pivot: str, target: str, encoding: str | None) -> Section:
     languages = [target] if kind == "texts" else [pivot, target]
-    own_keys = {"translations": ["data_bin"], "texts": []}.get(kind, ["images", "folder"])
+    own_keys = {"translations": ["data_bin"], "texts": []}.get(kind, list(_PHOTO_KEYS))
     table.allow_only([*languages, *own_keys, *_READING_KEYS], misplaced=_SETTINGS)
     settings = SourceFile(
         Path(),
@@ -117,4 +129,5 @@ def _section(kind: str, table: Table, pivot: str, target: str, encoding: str | N
         raise table.error(target, "the two languages list different numbers of files", "Files are paired in order.")
     if len(images) > 1 and any(len(files) != len(images) for files in texts.values()):
         raise table.error("images", "these lists do not match the text files", "Give one list, or one for each file.")
-    return Section(kind, images, texts, next((tidy_name(name).rstrip("/") for name in table.texts("folder")), None))
+    folder = next((tidy_name(written).rstrip("/") for written in table.texts("folder")), None)
+    return Section(kind, name, images, texts, folder)

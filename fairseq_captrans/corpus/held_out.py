@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from fairseq_captrans.corpus.catalog import Catalog
 from fairseq_captrans.corpus.config import Corpus
 from fairseq_captrans.corpus.manifest import VALID_CAPTIONS, VALID_TRANSLATIONS
+from fairseq_captrans.corpus.named_sets import header
 from fairseq_captrans.corpus.rows import Row, Source
 from fairseq_captrans.corpus.survey import Survey
 from fairseq_captrans.corpus.tokenize import plain_line
@@ -49,15 +50,14 @@ class HeldOut:
         self._stems: set[str] = set()
         self._flickr_ids: set[str] = set()
 
-        for name in ("valid", "test"):
+        for name in ("valid", *corpus.test_sets):
             if survey.rows[name]:
                 self._keep(name, self._read_given(name))
         if "valid" not in self.sets:
             tables = [table for table in ("triplets", "target_captions") if survey.rows[table]]
             languages = (corpus.pivot, corpus.target) if tables == ["triplets"] else (corpus.target,)
-            for name in ("valid", "test"):
-                if name not in self.sets:
-                    self._set_photos_aside(name, tables, languages)
+            for name in ["valid"] if corpus.test_sets else ["valid", "test"]:
+                self._set_photos_aside(name, tables, languages)
         if "valid" not in self.sets or corpus.pivot not in self.sets["valid"].languages:
             self._set_aside_for_the_parts()
 
@@ -68,7 +68,7 @@ class HeldOut:
 
     def sentences(self) -> Iterator[tuple[str, str]]:
         """The language and the text of every validation and test reference."""
-        for name in self.sets.keys() & {"valid", "test"}:
+        for name in self.sets.keys() - {VALID_CAPTIONS, VALID_TRANSLATIONS}:
             for references in self.sets[name].rows.values():
                 yield from ((language, text) for language, texts in references.items() for text in texts)
 
@@ -88,8 +88,9 @@ class HeldOut:
         for place, (source, row) in mentions.items():
             for language in held.languages:
                 if not held.rows[place][language]:
-                    problem = f"[{name}] has no {language!r} words for the photo {row.photo!r}"
-                    raise source.error_at(row, problem, "Give it a caption, or take it out of this set.")
+                    problem = f"{header(name)} has no {language!r} words for the photo {row.photo!r}"
+                    remedy = "Give it a caption, or take it out of this set."
+                    raise source.error_at(str(row.photo), row.line, problem, remedy)
         return held
 
     def _set_aside_for_the_parts(self) -> None:

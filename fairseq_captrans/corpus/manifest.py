@@ -64,6 +64,10 @@ class Manifest:
     def rows(self, table: str) -> int:
         return self.tables[table].rows if table in self.tables else 0
 
+    def held_out_sets(self) -> list[str]:
+        """What `--split` takes: "valid" and the test sets, in the order of `corpus.toml`."""
+        return [name for name in self.tables if name not in (*TRAINING_TABLES, VALID_CAPTIONS, VALID_TRANSLATIONS)]
+
     def language(self, role: str) -> str:
         return {"pivot": self.pivot, "target": self.target}[role]
 

@@ -83,7 +83,7 @@ def _tokenize(corpus: Corpus, held: HeldOutSet, prefix: Path) -> Tokenized:
 
 def _name_tables(corpus: Corpus, words: dict[str, Tokenized]) -> dict[str, Table]:
     """All parallel text goes under the names that fairseq's stock `translation` task looks for."""
-    stock_splits = {"triplets": "train", "translations": "train", "test": "test"}
+    stock_splits = {"triplets": "train", "translations": "train"} | {name: name for name in ("test", *corpus.test_sets)}
     stock_splits[VALID_TRANSLATIONS if VALID_TRANSLATIONS in words else "valid"] = "valid"
     tables, rows_so_far = {}, Counter[str]()
     for name, tokenized in words.items():

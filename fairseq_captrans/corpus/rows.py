@@ -50,10 +50,10 @@ class Source:
         rows = self._rows_with_photos()
         return rows if self.folder is None else (row._replace(photo=f"{self.folder}/{row.photo}") for row in rows)
 
-    def error_at(self, row: Row, problem: str, remedy: str) -> UserError:
-        """An error that points at where `row` names its photo."""
+    def error_at(self, photo: str, line: int | None, problem: str, remedy: str) -> UserError:
+        """An error that points at where `photo` is named. Rows of a JSON document have no line, so it is looked up."""
         file = self.images or self.files[0]
-        return file.error(problem, remedy, row.line or find_line(file, without_box(row.photo or "")[0]))
+        return file.error(problem, remedy, line or find_line(file, without_box(photo)[0]))
 
     def _pairs(self) -> Iterator[tuple[int, tuple[str, ...]]]:
         if self.files[0] == self.files[1]:
@@ -152,8 +152,12 @@ def sources(section: Section) -> list[Source]:
 
 def _check_languages_differ(found: list[Source]) -> None:
     """A file that is named for both languages must have a text for each."""
-    samples: dict[SourceFile, dict[str, list[str]]] = defaultdict(dict)
+    languages = defaultdict(set)
     for source in found:
+        for file, language in zip(source.files, source.languages, strict=True):
+            languages[file].add(language)
+    samples: dict[SourceFile, dict[str, list[str]]] = defaultdict(dict)
+    for source in (source for source in found if any(len(languages[file]) > 1 for file in source.files)):
         rows = list(islice(source.rows(), 20))
         for side, (file, language) in enumerate(zip(source.files, source.languages, strict=True)):
             samples[file][language] = [row.texts[side] for row in rows]

@@ -54,7 +54,8 @@ def describe(summary: Summary) -> str:
     for name, table in summary["tables"].items():
         fate = "set aside" if name in summary["set_aside"] else "held out" if name in summary["held_out"] else "kept"
         unknown = f"; unknown words: {_shares(table['unknown_share'])}" if table["kept"] else ""
-        lines.append(f"{name.replace('_', ' '):<20}{table['kept']:>10,} {fate}{unknown}")
+        label = name if fate == "held out" else name.replace("_", " ")  # a test set's name is typed after --split
+        lines.append(f"{label:<20}{table['kept']:>10,} {fate}{unknown}")
         lines += [f"{count:>30,} dropped: {reason}" for reason, count in table["dropped"].items()]
         if equal := table["equal_to_a_held_out_sentence"]:
             lines.append(f"{equal:>30,} of those kept equal a validation or test sentence; many would inflate scores")

@@ -5,33 +5,33 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from fairseq_captrans.corpus.config import Corpus
+from fairseq_captrans.corpus.config import HELD_OUT_KINDS, Corpus
 from fairseq_captrans.corpus.manifest import CAPTIONS_OF
-from fairseq_captrans.corpus.rows import Row, Source, sources
+from fairseq_captrans.corpus.rows import Source, sources
 from fairseq_captrans.errors import UserError
 
 
 @dataclass
 class Survey:
-    sources: dict[str, list[Source]] = field(default_factory=lambda: defaultdict(list))  # these four by table
+    sources: dict[str, list[Source]] = field(default_factory=lambda: defaultdict(list))  # these three by table
     rows: Counter[str] = field(default_factory=Counter)
-    photos: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    captioned: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # those without an empty text
+    captioned: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # photos without an empty text
+    held_out_photos: set[str] = field(default_factory=set)
     first_mentions: dict[str, tuple[Source, int | None]] = field(default_factory=dict)  # by photo name
 
     def is_held_out(self, photo: str) -> bool:
-        return photo in self.photos["valid"] or photo in self.photos["test"]
+        return photo in self.held_out_photos
 
     def error_at(self, photo: str, problem: str, remedy: str) -> UserError:
         source, line = self.first_mentions[photo]
-        return source.error_at(Row(photo, (), line), problem, remedy)
+        return source.error_at(photo, line, problem, remedy)
 
 
 def take_survey(corpus: Corpus) -> Survey:
     survey = Survey()
     for section in corpus.sections:
         for source in sources(section):
-            table = section.kind
+            table = section.name
             if table == "captions":
                 table = CAPTIONS_OF["pivot" if source.languages == (corpus.pivot,) else "target"]
             survey.sources[table].append(source)
@@ -39,8 +39,9 @@ def take_survey(corpus: Corpus) -> Survey:
             for row in source.rows():
                 count += 1
                 if row.photo is not None:
-                    survey.photos[table].add(row.photo)
-                    if all(map(str.strip, row.texts)):
+                    if section.kind in HELD_OUT_KINDS:
+                        survey.held_out_photos.add(row.photo)
+                    elif all(map(str.strip, row.texts)):
                         survey.captioned[table].add(row.photo)
                     survey.first_mentions.setdefault(row.photo, (source, row.line))
             if count == 0:

@@ -8,6 +8,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,14 @@ from fairseq_captrans.readers.source_file import Column
 _LANGUAGE_CODE = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]+)*")
 
 
+@dataclass(frozen=True)
 class Table:
     """A table of the file, with checked access to its values. Errors name the line, which `tomllib` does not keep."""
 
-    def __init__(self, path: Path, lines: list[str], values: dict[str, Any], header_line: int | None = None) -> None:
-        self.path, self.lines, self.values, self.header_line = path, lines, values, header_line
+    path: Path
+    lines: list[str]
+    values: dict[str, Any]
+    header_line: int | None = None
 
     def error(self, key: str | None, problem: str, remedy: str) -> UserError:
         start = self.header_line or 1
@@ -97,22 +101,26 @@ class Table:
                 raise self.error(key, f"{path} does not exist", "Paths are relative to the folder of this file.")
         return paths
 
-    def tables(self, kind: str, *, single: bool) -> list[Table]:
+    def tables(self, kind: str, *, single: bool, inside: str | None = None) -> list[Table]:
+        """`inside` is the name of this table, with which the headers of those in it begin."""
         found = self.values.get(kind, [])
         found = [found] if isinstance(found, dict) else found
         if not isinstance(found, list) or not all(isinstance(values, dict) for values in found):
             header = f"[{kind}]" if single else f"[[{kind}]]"
             raise self.error(kind, f"{kind} must be a section", f"Write {header} on a line, and its keys below.")
-        headers = iter(self._lines_of(kind))
-        return [Table(self.path, self.lines, values, next(headers, None)) for values in found]
+        keys = [inside, kind] if inside else [kind]
+        headers = iter(self._lines_of(*keys, then="]") or self._lines_of(*keys))
+        return [Table(self.path, self.lines, values, next(headers, self.header_line)) for values in found]
 
     def _checked_count(self, key: str, value: Any, *, least: int) -> int:
         if type(value) is not int or value < least:
             raise self.error(key, f"{key} cannot be {value!r}", f"Give a whole number, {least} or more, unquoted.")
         return value
 
-    def _lines_of(self, key: str) -> list[int]:
-        pattern = re.compile(rf"""\s*\[*\s*["']?{re.escape(key)}["']?\s*[=\].]""")
+    def _lines_of(self, *keys: str, then: str = "=].") -> list[int]:
+        """Where the dotted `keys` stand first, before one of the characters `then`."""
+        dotted = r"\.".join(rf"""\s*["']?{re.escape(key)}["']?\s*""" for key in keys)
+        pattern = re.compile(rf"\s*\[*{dotted}[{re.escape(then)}]")
         return [number for number, line in enumerate(self.lines, 1) if pattern.match(line)]
 
 

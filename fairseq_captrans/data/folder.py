@@ -9,6 +9,7 @@ import numpy as np
 from fairseq.data import Dictionary
 
 from fairseq_captrans.corpus.manifest import Table, dictionary_file, read_manifest, read_references
+from fairseq_captrans.corpus.named_sets import header
 from fairseq_captrans.data.examples import Examples, PhotoColumn, TextColumn
 from fairseq_captrans.data.streams import Stream
 from fairseq_captrans.errors import UserError
@@ -43,11 +44,12 @@ class DataFolder:
         table = tables.get(stream.own_valid if split == "valid" and stream.own_valid in tables else split)
         needed = {self.manifest.language(stream.writes), *([] if stream.reads_photos else [self.manifest.pivot])}
         if table is None or table.references_file not in self.manifest.files:
-            known = [name for name in ("valid", "test") if name in tables]
-            remedy = f"Its sets are: {', '.join(known) or 'none'}. To add one, give corpus.toml a [valid] or a [test]."
+            known = ", ".join(self.manifest.held_out_sets()) or "none"
+            remedy = f"Its sets are: {known}. To add one, give corpus.toml a [valid], a [test] or a [test.NAME]."
             raise UserError(f"there is no held-out set {split!r}", remedy, self.path)
         if lacking := needed - set(table.languages):
-            raise UserError(f"the set {split!r} has no {lacking.pop()!r} text", f"Add it to [{split}].", self.path)
+            remedy = f"Add it to {header(split)}."
+            raise UserError(f"the set {split!r} has no {lacking.pop()!r} text", remedy, self.path)
         return table
 
     def references(self, table: Table, role: str) -> list[list[str]]:
