@@ -14,7 +14,7 @@ from fairseq_captrans.errors import UserError
 from fairseq_captrans.readers.lines import read_text
 from fairseq_captrans.readers.source_file import SourceFile
 from fairseq_captrans.text.words import TextMode
-from fairseq_captrans.vision.encoders import ENCODERS
+from fairseq_captrans.vision.encoder_names import resolve_encoder
 from fairseq_captrans.vision.names import tidy_name
 
 TRAINING_KINDS = ("triplets", "captions", "translations", "texts")
@@ -82,7 +82,7 @@ def read_corpus(path: Path) -> Corpus:
         target=target,
         photos=top.paths("photos"),
         features=top.paths("features"),
-        encoder=top.choice("encoder", list(ENCODERS)) if "encoder" in top.values else None,
+        encoder=_encoder(top) if "encoder" in top.values else None,
         drop_missing_photos=top.choice("missing_photos", ["refuse", "drop"]) == "drop",
         text=top.choice("text", ["natural", "paper"]),
         vocabulary=top.choice("vocabulary", ["captions", "all"]),
@@ -103,6 +103,13 @@ def _tables(top: Table, languages: tuple[str, str]) -> Iterator[tuple[str, str, 
     yield from (("test", name, table) for name, table in named_test_tables(top, taken))
 
 
+def _encoder(top: Table) -> str:
+    try:
+        return resolve_encoder(str(top.values["encoder"]), top.path.parent)
+    except UserError as error:
+        raise top.error("encoder", error.problem, error.remedy) from error
+
+
 def _section(kind: str, name: str, table: Table, pivot: str, target: str, encoding: str | None) -> Section:
     languages = [target] if kind == "texts" else [pivot, target]
     own_keys = {"translations": ["data_bin"], "texts": []}.get(kind, list(_PHOTO_KEYS))
@@ -116,6 +123,8 @@ def _section(kind: str, name: str, table: Table, pivot: str, target: str, encodi
         usual_splits=_USUAL_SPLITS.get(kind, _TRAINING_SPLITS),
     )
     files = {key: [replace(settings, path=path) for path in table.paths(key)] for key in (*languages, "images")}
+    if file := next((path for path in table.paths("data_bin") if not path.is_dir()), None):
+        raise table.error("data_bin", f"{file} is not a folder", "Give the folder that holds the train.* files.")
     for language in languages:
         files[language] += [replace(settings, path=path) for path in table.paths("data_bin")]
     images, texts = files["images"], {language: files[language] for language in languages if files[language]}

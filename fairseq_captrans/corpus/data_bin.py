@@ -1,37 +1,100 @@
-"""Parallel text from a folder of `fairseq-preprocess`, turned back into sentences."""
+"""The training pairs in a folder that was made for fairseq, as the lines of tokens that they were made from."""
 
 from __future__ import annotations
 
+import io
+import struct
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.text.words import base_language, without_leftovers
+from fairseq_captrans.modules.symbols import EOS
+from fairseq_captrans.readers.lines import read_aligned, read_text
+from fairseq_captrans.readers.source_file import SourceFile
+
+_AGAIN = "Run fairseq-preprocess again, into an empty folder."
+_DAMAGE = (AssertionError, KeyError, OSError, RuntimeError, ValueError, struct.error)  # fairseq has no type for it
 
 
-def read_data_bin(folder: Path, languages: tuple[str, ...]) -> Iterator[tuple[int, tuple[str, ...]]]:
-    """The training pairs, without BPE and detokenised, so that they take the same path as raw text."""
-    pairs = ("-".join(languages), "-".join(reversed(languages)))
-    prefixes = [[folder / f"train.{pair}.{code}" for code in languages] for pair in pairs]
-    found = next((both for both in prefixes if all(Path(f"{prefix}.idx").exists() for prefix in both)), None)
-    if found is None or not all((folder / f"dict.{code}.txt").exists() for code in languages):
-        problem = f"there is no train.{pairs[0]} with its dictionaries here"
-        raise UserError(problem, "Give the --destdir of fairseq-preprocess.", folder)
-    try:
-        yield from enumerate(zip(*map(_sentences, found, languages), strict=True), 1)
-    except ValueError as error:
-        raise UserError(f"its files do not fit together ({error})", "Run fairseq-preprocess again.", folder) from error
+def read_data_bin(folder: SourceFile, languages: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    for prefixes in _shards(folder.path, languages):
+        if all(map(Path.is_file, prefixes)):  # the text of a prepare-*.sh script, or of --dataset-impl raw
+            yield from (lines for _, lines in read_aligned([replace(folder, path=path) for path in prefixes]))
+            continue
+        datasets = [_open_binary(prefix) for prefix in prefixes]
+        if len(datasets[0]) != len(datasets[1]):
+            raise UserError(
+                f"this has {len(datasets[0]):,} sentences, but {prefixes[1].name} has {len(datasets[1]):,}",
+                "fairseq-preprocess also ends a line at a carriage return. Remove those and run it again, "
+                "or give the raw text files here.",
+                prefixes[0],
+            )
+        yield from zip(*map(_lines, datasets, prefixes, languages), strict=True)
 
 
-def _sentences(prefix: Path, language: str) -> Iterator[str]:
-    from fairseq.data import Dictionary, data_utils
-    from sacremoses import MosesDetokenizer
-
-    symbols = Dictionary.load(str(prefix.with_name(f"dict.{language}.txt"))).symbols
-    sentences, detokenizer = data_utils.load_indexed_dataset(str(prefix)), MosesDetokenizer(base_language(language))
-    for row in range(len(sentences)):
-        tokens = " ".join(symbols[index] for index in sentences[row][:-1].tolist())
-        if "\u2581" in tokens:  # SentencePiece, which marks the spaces themselves
-            yield data_utils.post_process(tokens, "sentencepiece")
+def _shards(folder: Path, languages: tuple[str, ...]) -> Iterator[list[Path]]:
+    """train, train1, train2 and so on, each in either direction, as fairseq's `translation` task finds them."""
+    pair, reverse = "-".join(languages), "-".join(reversed(languages))
+    for number in count():
+        split = f"train{number or ''}"
+        for stem in (f"{split}.{pair}", f"{split}.{reverse}", split):
+            prefixes = [folder / f"{stem}.{code}" for code in languages]
+            if any(prefix.is_file() or Path(f"{prefix}.idx").is_file() for prefix in prefixes):
+                yield prefixes
+                break
         else:
-            yield detokenizer.detokenize(without_leftovers(tokens).split(), unescape=False)
+            if number:
+                return
+            there = ", ".join(sorted(path.name for path in folder.glob("train*"))[:6]) or "none"
+            remedy = (
+                f"Give the --destdir of fairseq-preprocess, or the folder of its input. Training files here: {there}."
+            )
+            raise UserError(f"there is no train.{pair}, train.{reverse} or train.{languages[0]} here", remedy, folder)
+
+
+def _open_binary(prefix: Path) -> Any:
+    from fairseq.data import indexed_dataset
+
+    for path in (Path(f"{prefix}.idx"), Path(f"{prefix}.bin")):
+        if not path.is_file() or not path.stat().st_size:
+            raise UserError("this file is missing or empty", _AGAIN, path)
+    try:
+        kind = indexed_dataset.infer_dataset_impl(str(prefix))
+        if kind is None:
+            raise ValueError("it is in none of fairseq's formats")
+        # "cached" is the format of "lazy", but answers only for rows that were announced.
+        return indexed_dataset.make_dataset(str(prefix), "lazy" if kind == "cached" else kind, fix_lua_indexing=True)
+    except _DAMAGE as error:
+        raise UserError(f"this file is damaged ({error})", _AGAIN, f"{prefix}.idx") from error
+
+
+def _lines(dataset: Any, prefix: Path, language: str) -> Iterator[str]:
+    dictionary = prefix.with_name(f"dict.{language}.txt")
+    symbols = _symbols(dictionary)
+    for row in range(len(dataset)):
+        try:
+            *ids, last = dataset[row].tolist()
+            if last != EOS:
+                raise ValueError("it has no end")
+        except _DAMAGE as error:
+            raise UserError(f"sentence {row + 1:,} is damaged ({error})", _AGAIN, f"{prefix}.bin") from error
+        if max(ids, default=0) >= len(symbols):
+            problem = f"sentence {row + 1:,} of {prefix.name}.bin has a word that this dictionary lacks"
+            raise UserError(problem, "Put back the dictionary that the data was made with.", dictionary)
+        yield " ".join([symbols[index] for index in ids])
+
+
+def _symbols(dictionary: Path) -> list[str]:
+    """Without the fillers that round its size up: no sentence has one, unless the dictionary is another's."""
+    from fairseq.data import Dictionary
+
+    try:
+        symbols: list[str] = Dictionary.load(io.StringIO(read_text(SourceFile(dictionary)))).symbols
+    except _DAMAGE as error:
+        raise UserError(f"this is not a fairseq dictionary ({error})", _AGAIN, dictionary) from error
+    while symbols[-1].startswith("madeupword"):
+        symbols.pop()
+    return symbols

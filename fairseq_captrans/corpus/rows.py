@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 from typing import NamedTuple
 
 from fairseq_captrans.corpus.config import Section
 from fairseq_captrans.corpus.data_bin import read_data_bin
+from fairseq_captrans.corpus.detokenize import detokenizer
 from fairseq_captrans.corpus.photo_index import PhotoIndex
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.readers.caption import Caption
@@ -19,6 +20,8 @@ from fairseq_captrans.readers.lines import read_aligned, read_lines
 from fairseq_captrans.readers.pairs import read_pairs
 from fairseq_captrans.readers.source_file import SourceFile
 from fairseq_captrans.vision.names import tidy_name, without_box
+
+ROWS_THAT_SHOW_THE_TOKENS = 200
 
 
 class Row(NamedTuple):
@@ -40,7 +43,14 @@ class Source:
     def __str__(self) -> str:
         return " + ".join(dict.fromkeys(file.path.name for file in self.files))
 
-    def rows(self) -> Iterator[Row]:
+    @property
+    def is_data_bin(self) -> bool:
+        return self.kind == "translations" and self.files[0] == self.files[1] and self.files[0].path.is_dir()
+
+    def rows(self, *, detokenize: bool = True) -> Iterator[Row]:
+        """Detokenising a `data_bin` takes most of the time of reading it, and a count of its rows can do without."""
+        if self.is_data_bin:
+            return self._data_bin_rows(detokenize)
         if self.kind == "translations":
             return (Row(None, texts, number) for number, texts in self._pairs())
         if self.kind == "texts":
@@ -55,10 +65,19 @@ class Source:
         file = self.images or self.files[0]
         return file.error(problem, remedy, line or find_line(file, without_box(photo)[0]))
 
+    def _data_bin_rows(self, detokenize: bool) -> Iterator[Row]:
+        pairs = read_data_bin(self.files[0], self.languages)
+        sample = list(islice(pairs, ROWS_THAT_SHOW_THE_TOKENS))
+        first, second = (detokenizer([pair[side] for pair in sample], code) for side, code in enumerate(self.languages))
+        if first is None or second is None:
+            problem = "these tokens are not those of Moses, subword-nmt or SentencePiece"
+            raise self.files[0].error(problem, "Give the raw text files that they were made from.")
+        for number, pair in enumerate(chain(sample, pairs), 1):
+            yield Row(None, (first(pair[0]), second(pair[1])) if detokenize else pair, number)
+
     def _pairs(self) -> Iterator[tuple[int, tuple[str, ...]]]:
         if self.files[0] == self.files[1]:
-            file = self.files[0]
-            return read_data_bin(file.path, self.languages) if file.path.is_dir() else read_pairs(file, self.languages)
+            return read_pairs(self.files[0], self.languages)
         for file in self.files:
             if file.suffix in (".json", ".jsonl", ".csv", ".xlsx", ".tmx", ".zip"):
                 remedy = "Give two files with one sentence a line, or name one file with both for each language."

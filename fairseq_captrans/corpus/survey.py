@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import islice
 
 from fairseq_captrans.corpus.config import HELD_OUT_KINDS, Corpus
+from fairseq_captrans.corpus.detokenize import looks_tokenized
 from fairseq_captrans.corpus.manifest import CAPTIONS_OF
-from fairseq_captrans.corpus.rows import Source, sources
+from fairseq_captrans.corpus.rows import ROWS_THAT_SHOW_THE_TOKENS, Source, sources
 from fairseq_captrans.errors import UserError
+from fairseq_captrans.progress import say
 
 
 @dataclass
@@ -36,7 +39,7 @@ def take_survey(corpus: Corpus) -> Survey:
                 table = CAPTIONS_OF["pivot" if source.languages == (corpus.pivot,) else "target"]
             survey.sources[table].append(source)
             count = 0
-            for row in source.rows():
+            for row in source.rows(detokenize=False):
                 count += 1
                 if row.photo is not None:
                     if section.kind in HELD_OUT_KINDS:
@@ -49,4 +52,15 @@ def take_survey(corpus: Corpus) -> Survey:
                     f"there is no {source.languages[0]!r} text here", f"Fill it, or take it out of {corpus.path}."
                 )
             survey.rows[table] += count
+            if table == "translations" and corpus.text == "natural" and not source.is_data_bin:
+                _warn_if_tokenized(source)
     return survey
+
+
+def _warn_if_tokenized(source: Source) -> None:
+    """The natural mode keeps spacing, so the translator would learn another full stop than the captions have."""
+    if looks_tokenized([text for row in islice(source.rows(), ROWS_THAT_SHOW_THE_TOKENS) for text in row.texts]):
+        say(
+            f"warning: {source} looks tokenised, and its spaces before punctuation are kept. Give raw text; or, "
+            f'for a folder with train.{source.languages[0]} and train.{source.languages[1]}, data_bin = "that folder".'
+        )

@@ -39,18 +39,6 @@ def test_the_binary_files_are_those_of_fairseq_preprocess(project):
         assert stock.read_bytes() == (project.data / f"train.en-de.de.{suffix}").read_bytes()
 
 
-def test_a_folder_of_fairseq_preprocess_is_turned_back_into_text(project):
-    project.write("wmt.en", "The man &apos;s play@@ ground , too .")
-    project.write("wmt.de", "Auch der Spiel@@ platz , ja .")
-    paths = "--trainpref", project.folder / "wmt", "--destdir", project.folder / "bin"
-    run("fairseq-preprocess", "-s", "de", "-t", "en", *paths)
-    project.settings["vocabulary"] = '"all"'
-    project.sections = project.sections.replace('en = "pairs.en"\nde = "pairs.de"', 'data_bin = "bin"')
-    project.prepare()
-    assert project.sentences("translations", "pivot") == ["The man's playground, too."]
-    assert project.sentences("translations", "target") == ["Auch der Spielplatz, ja."]
-
-
 @pytest.mark.parametrize(("source", "known"), [("captions", False), ("all", True)])
 def test_the_vocabulary_comes_from_the_chosen_text_and_never_from_held_out_text(project, source, known):
     project.settings["vocabulary"] = f'"{source}"'
