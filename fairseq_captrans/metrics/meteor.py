@@ -6,14 +6,13 @@ pycocoevalcap's wrapper is fixed to English, which stems other languages wrongly
 from __future__ import annotations
 
 import re
-import shutil
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from pycocoevalcap.meteor import meteor as wrapper
 
+from fairseq_captrans.metrics.java import failure, run_java
 from fairseq_captrans.text.words import base_language
 
 # The jar's own weights for each kind of match. Of its paraphrase tables, only the English one is shipped.
@@ -27,19 +26,12 @@ _WEIGHTS = {
 }
 
 
-class MeteorUnavailable(Exception):
-    """METEOR cannot be computed here. The message says why."""
-
-
 def meteor_modules(language: str) -> dict[str, float]:
     return _WEIGHTS.get(base_language(language), {"exact": 1.0})
 
 
 def meteor(captions: Sequence[str], references: Sequence[Sequence[str]], language: str) -> float:
     """The corpus score, times 100, of text that is in plain form already."""
-    java = shutil.which("java")
-    if java is None:
-        raise MeteorUnavailable("not computed: it needs Java, and there is no `java` on the PATH")
     modules = meteor_modules(language)
     most = max(map(len, references))
     # The jar wants equally many references for every photo. It takes the best one, so repeats change nothing.
@@ -48,15 +40,13 @@ def meteor(captions: Sequence[str], references: Sequence[Sequence[str]], languag
         files = [Path(folder, "captions"), Path(folder, "references")]
         for file, lines in zip(files, (captions, padded), strict=True):
             file.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-        command = [
-            *(java, "-Xmx2G", "-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8"),
+        arguments = [
             *("-jar", str(Path(wrapper.__file__).with_name(wrapper.METEOR_JAR)), *map(str, files)),
             *("-l", base_language(language) if len(modules) > 1 else "other", "-r", str(most)),
             *("-m", " ".join(modules), "-w", " ".join(map(str, modules.values()))),
         ]
-        result = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
+        result = run_java(arguments, memory="2G")
     found = re.search(r"^Final score:\s+([\d.E-]+)$", result.stdout, re.MULTILINE)
     if found is None:
-        cause = (result.stderr.strip() or "no score in its output").splitlines()[0]
-        raise MeteorUnavailable(f"not computed: the jar failed ({cause})")
+        raise failure(result)
     return 100 * float(found[1])

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from fairseq_captrans.metrics.meteor import MeteorUnavailable, meteor, meteor_modules
+from fairseq_captrans.metrics.java import Unavailable
+from fairseq_captrans.metrics.meteor import meteor, meteor_modules
+from fairseq_captrans.metrics.spice import spice
 from fairseq_captrans.text.words import plain_words
 
+METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
 ByPhoto = dict[int, list[str]]
 
 
@@ -22,6 +25,8 @@ class Scores:
     values: dict[str, float | None] = field(default_factory=dict)
     """None where a metric cannot be computed; `notes` then says why."""
     notes: dict[str, str] = field(default_factory=dict)
+    photo_cider: list[float] = field(default_factory=list)
+    """Each photo's own CIDEr, whose mean is the set's. Empty where that is None."""
 
     def as_json(self) -> dict[str, Any]:
         return {**self.values, "photos": self.photos, "notes": self.notes}
@@ -37,21 +42,37 @@ class Scores:
 def score_captions(captions: Sequence[str], references: Sequence[Sequence[str]], language: str) -> Scores:
     """Score one caption a photo against all of that photo's references."""
     hypotheses, truths = _plain(captions, references, language)
-    scores = Scores(len(captions))
+    scores = Scores(len(captions), dict.fromkeys(METRICS))
     bleus, _ = Bleu(4).compute_score(truths, hypotheses, verbose=0)
     scores.values |= {f"BLEU-{order}": 100 * float(bleu) for order, bleu in enumerate(bleus, 1)}
-    try:
-        scores.values["METEOR"] = meteor([line for (line,) in hypotheses.values()], list(truths.values()), language)
-        scores.notes["METEOR"] = f"matching: {', '.join(meteor_modules(language))}"
-    except MeteorUnavailable as reason:
-        scores.values["METEOR"], scores.notes["METEOR"] = None, str(reason)
     scores.values["ROUGE-L"] = 100 * float(Rouge().compute_score(truths, hypotheses)[0])
     if len(captions) > 1:
-        scores.values["CIDEr"] = cider(captions, references, language)
+        mean, by_photo = Cider().compute_score(truths, hypotheses)
+        scores.values["CIDEr"], scores.photo_cider = 100 * float(mean), (100 * by_photo).tolist()
     else:
-        scores.values["CIDEr"], scores.notes["CIDEr"] = None, "it weighs words across photos, so it needs two or more"
-    scores.values["SPICE"], scores.notes["SPICE"] = None, "not computed: it needs Stanford CoreNLP, and English"
-    return scores
+        scores.notes["CIDEr"] = "it weighs words across photos, so it needs two or more"
+    return with_java_metrics(scores, captions, references, language)
+
+
+def with_java_metrics(
+    scores: Scores, captions: Sequence[str], references: Sequence[Sequence[str]], language: str
+) -> Scores:
+    """`scores` after a try at METEOR and SPICE, where they are None: what they need may have been installed since."""
+    hypotheses, truths = _plain(captions, references, language)
+    plain = [line for (line,) in hypotheses.values()], list(truths.values()), language
+    metrics: dict[str, Callable[[], tuple[float, str | None]]] = {
+        "METEOR": lambda: (meteor(*plain), f"matching: {', '.join(meteor_modules(language))}"),
+        "SPICE": lambda: spice(*plain),
+    }
+    values = dict(scores.values)
+    notes: dict[str, str | None] = dict(scores.notes)
+    for name, compute in metrics.items():
+        if values[name] is None:
+            try:
+                values[name], notes[name] = compute()
+            except Unavailable as reason:
+                notes[name] = f"not computed: {reason}"
+    return replace(scores, values=values, notes={name: note for name in values if (note := notes.get(name))})
 
 
 def cider(captions: Sequence[str], references: Sequence[Sequence[str]], language: str) -> float:
