@@ -9,26 +9,29 @@ from fairseq_captrans.inference.output import write_captions
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run_folder", type=Path, metavar="RUN")
-    parser.add_argument("--split", default="valid", metavar="NAME", help="valid (default) or test")
-    parser.add_argument("--data", type=Path, metavar="DATA", help="where the prepared data is, if it has moved")
+    add_held_out_set(parser)
     parser.add_argument("--shuffle-photos", action="store_true", help="a control: show each row another row's photo")
     add_output(parser, "also write the captions, as JSON lines")
     add_beam(parser)
     add_json(parser)
 
 
+def add_held_out_set(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--split", default="valid", metavar="NAME", help="valid (default), test, or a named set")
+    parser.add_argument("--data", type=Path, metavar="DATA", help="where the prepared data is, if it has moved")
+
+
 def run(arguments: argparse.Namespace) -> None:
     from fairseq_captrans.cli.results_file import results_file
     from fairseq_captrans.inference.evaluation import evaluate
+    from fairseq_captrans.inference.kept_evaluations import evaluate_run
     from fairseq_captrans.inference.loading import load_run
 
-    result = evaluate(
-        load_run(arguments.run_folder),
-        arguments.split,
-        data_path=arguments.data,
-        beam_size=arguments.beam,
-        shuffle_photos=arguments.shuffle_photos,
-    )
+    options = {"split": arguments.split, "data_path": arguments.data, "beam_size": arguments.beam}
+    if arguments.shuffle_photos:  # a control, which must not be kept as the run's score
+        result = evaluate(load_run(arguments.run_folder), shuffle_photos=True, **options)
+    else:
+        result = evaluate_run(arguments.run_folder, **options)
     if arguments.output:
         with results_file(arguments.output, overwrite=arguments.overwrite) as file:
             write_captions(zip(result.photos, result.captions, strict=True), "jsonl", file)

@@ -23,6 +23,7 @@ class Evaluation:
     captions: list[Caption]
     references: list[list[str]]
     scores: Scores
+    language: str
 
 
 def evaluate(
@@ -36,15 +37,13 @@ def evaluate(
     """With `shuffle_photos` every row is shown another row's photo: the score that remains owes nothing to seeing."""
     from fairseq_captrans.data.folder import DataFolder, check_features
 
-    if data_path is None and not trained.data.is_dir():
-        raise UserError("the run's prepared data is no longer here", "Say where it is with --data.", trained.data)
-    data, cfg = DataFolder(data_path or trained.data), trained.model.cfg
+    data, cfg = DataFolder(find_data(data_path, trained.data)), trained.model.cfg
     language = trained.text.manifest.language(trained.role)
     check_features(data.path, data.manifest.encoder, data.manifest.feature_width, cfg.feature_encoder, cfg.feature_dim)
     if data.manifest.language(trained.role) != language:
         raise UserError(f"the model writes {language!r}, and this data does not", "Correct --data.", data.path)
     if data.manifest.fingerprint != trained.text.manifest.fingerprint:
-        say(f"warning: {data.path} is not the data of this run, whose training may have seen these photos")
+        warn_of_other_data(data.path)
 
     table = data.held_out_table(split, trained.model.stream(cfg))
     photos = data.photos(table)
@@ -59,4 +58,14 @@ def evaluate(
             progress.advance(len(rows))
     references = data.references(table, trained.role)
     scores = score_captions([caption.caption for caption in captions], references, language)
-    return Evaluation(read_references(data.path, table)["photos"], captions, references, scores)
+    return Evaluation(read_references(data.path, table)["photos"], captions, references, scores, language)
+
+
+def find_data(given: Path | None, own: Path) -> Path:
+    if given is None and not own.is_dir():
+        raise UserError("the run's prepared data is no longer here", "Say where it is with --data.", own)
+    return given or own
+
+
+def warn_of_other_data(data: Path) -> None:
+    say(f"warning: {data} is not the data of this run, whose training may have seen these photos")

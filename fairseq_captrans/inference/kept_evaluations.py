@@ -1,0 +1,97 @@
+"""A run's evaluations, kept in `RUN/evaluations/` because decoding and METEOR are slow."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import asdict, replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from fairseq_captrans.corpus.manifest import Manifest, read_manifest
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.files import read_record, write_record
+from fairseq_captrans.inference.evaluation import Evaluation, evaluate, find_data, warn_of_other_data
+from fairseq_captrans.inference.loading import Caption, load_run
+from fairseq_captrans.metrics.scores import Scores, with_java_metrics
+from fairseq_captrans.progress import say
+from fairseq_captrans.recipes.run_folder import BEST_CHECKPOINT, read_run_record
+
+FORMAT = "captrans-evaluation"
+VERSION = 1
+FOLDER = "evaluations"
+
+
+def evaluate_run(run: Path, split: str = "valid", *, data_path: Path | None = None, beam_size: int = 3) -> Evaluation:
+    """What `evaluate` gives. The model decodes only if no kept evaluation has the same inputs."""
+    checkpoint, trained = checkpoint_digest(run), None
+    if record := read_run_record(run):
+        own_data, own_fingerprint = Path(record.data), record.data_fingerprint
+    else:  # only its checkpoint knows its data
+        trained = load_run(run)
+        own_data, own_fingerprint = trained.data, trained.text.manifest.fingerprint
+    data = find_data(data_path, own_data)
+    manifest = read_manifest(data)
+    inputs = {
+        "checkpoint": checkpoint,
+        "split": split,
+        "data_fingerprint": manifest.fingerprint,  # covers the photos and their encoder
+        "references": _references_digest(data, manifest),
+        "beam": beam_size,
+        "release": _release(),
+    }
+
+    path = run / FOLDER / f"{split}.json"
+    if kept := _read(path, inputs):
+        if manifest.fingerprint != own_fingerprint:
+            warn_of_other_data(data)
+        captions = [caption.caption for caption in kept.captions]
+        result = replace(kept, scores=with_java_metrics(kept.scores, captions, kept.references, kept.language))
+    else:
+        result = evaluate(trained or load_run(run), split, data_path=data, beam_size=beam_size)
+    if result != kept:
+        _write(path, inputs, result)
+    return result
+
+
+def checkpoint_digest(run: Path) -> str:
+    if not (run / BEST_CHECKPOINT).is_file():
+        load_run(run)  # for its account of what is wrong
+    return _digest(run / BEST_CHECKPOINT)
+
+
+def _references_digest(data: Path, manifest: Manifest) -> str:
+    """The fingerprint dates from `prepare`, and would miss a reference corrected since."""
+    files = [data / table.references_file for table in manifest.tables.values()]
+    return hashlib.sha256("".join(_digest(file) for file in files if file.is_file()).encode()).hexdigest()
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _release() -> str | None:
+    return next((found.version for found in metadata.distributions(name="fairseq-captrans")), None)
+
+
+def _read(path: Path, inputs: dict[str, Any]) -> Evaluation | None:
+    """None for a record that is absent, stale, damaged or newer: each can be made again."""
+    try:
+        fields = read_record(path, FORMAT, VERSION)
+        if fields.pop("inputs") != inputs:
+            return None
+        captions = [Caption(**caption) for caption in fields.pop("captions")]
+        return Evaluation(captions=captions, scores=Scores(**fields.pop("scores")), **fields)
+    except (OSError, UserError, KeyError, TypeError):
+        return None
+
+
+def _write(path: Path, inputs: dict[str, Any], evaluation: Evaluation) -> None:
+    try:
+        if path.exists() and FORMAT.encode() not in path.read_bytes():
+            say(f"warning: {path} is not a record of captrans, so this evaluation is not kept; move that file away")
+        else:
+            write_record(path, FORMAT, VERSION, {"inputs": inputs, **asdict(evaluation)})
+    except OSError as error:
+        say(f"warning: this evaluation cannot be kept in {path.parent}: {error.strerror}")
