@@ -7,9 +7,20 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 
+from babel.core import get_global
+
+from fairseq_captrans.text.words import base_language
+
 
 class Unavailable(Exception):
     """A metric cannot be computed here. The message says why."""
+
+
+def jar_language(code: str) -> str:
+    """The jars know a language only by its two letters: the "de" of "deu" and of "de-CH"."""
+    base = base_language(code)
+    base = base_language(get_global("language_aliases").get(base, base))
+    return "no" if base in ("nb", "nn") else base
 
 
 def find_java() -> str:

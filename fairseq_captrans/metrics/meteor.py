@@ -12,27 +12,27 @@ from pathlib import Path
 
 from pycocoevalcap.meteor import meteor as wrapper
 
-from fairseq_captrans.metrics.java import failure, run_java
-from fairseq_captrans.text.words import base_language
+from fairseq_captrans.metrics.java import failure, jar_language, run_java
 
 # The jar's own weights for each kind of match. Of its paraphrase tables, only the English one is shipped.
 _STEMMED = {"exact": 1.0, "stem": 0.5}
 _WEIGHTS = {
     "en": {"exact": 1.0, "stem": 0.6, "synonym": 0.8, "paraphrase": 0.6},
+    "cs": {"exact": 1.0},  # no stemmer, but function words and parameters of its own
     "de": {"exact": 1.0, "stem": 0.8},
     "es": {"exact": 1.0, "stem": 0.8},
     "fr": {"exact": 1.0, "stem": 0.2},
-    **dict.fromkeys(["da", "fi", "hu", "it", "nl", "no", "pt", "ro", "ru", "tr"], _STEMMED),
+    **dict.fromkeys(["da", "fi", "hu", "it", "nl", "no", "pt", "ro", "ru", "sv", "tr"], _STEMMED),
 }
 
 
 def meteor_modules(language: str) -> dict[str, float]:
-    return _WEIGHTS.get(base_language(language), {"exact": 1.0})
+    return _WEIGHTS.get(jar_language(language), {"exact": 1.0})
 
 
 def meteor(captions: Sequence[str], references: Sequence[Sequence[str]], language: str) -> float:
     """The corpus score, times 100, of text that is in plain form already."""
-    modules = meteor_modules(language)
+    code, modules = jar_language(language), meteor_modules(language)
     most = max(map(len, references))
     # The jar wants equally many references for every photo. It takes the best one, so repeats change nothing.
     padded = [texts[index % len(texts)] for texts in references for index in range(most)]
@@ -42,7 +42,7 @@ def meteor(captions: Sequence[str], references: Sequence[Sequence[str]], languag
             file.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
         arguments = [
             *("-jar", str(Path(wrapper.__file__).with_name(wrapper.METEOR_JAR)), *map(str, files)),
-            *("-l", base_language(language) if len(modules) > 1 else "other", "-r", str(most)),
+            *("-l", code if code in _WEIGHTS else "other", "-r", str(most)),
             *("-m", " ".join(modules), "-w", " ".join(map(str, modules.values()))),
         ]
         result = run_java(arguments, memory="2G")

@@ -16,8 +16,7 @@ from pathlib import Path
 
 from pycocoevalcap.spice import spice as wrapper
 
-from fairseq_captrans.metrics.java import Unavailable, failure, find_java, run_java
-from fairseq_captrans.text.words import base_language
+from fairseq_captrans.metrics.java import Unavailable, failure, find_java, jar_language, run_java
 
 JAR = Path(wrapper.__file__).with_name(wrapper.SPICE_JAR)
 CORENLP_JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
@@ -25,7 +24,7 @@ CORENLP_JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar
 
 def spice(captions: Sequence[str], references: Sequence[Sequence[str]], language: str) -> tuple[float, str | None]:
     """The mean F-score, times 100, of text that is in plain form already; and a note if it is rounded."""
-    if base_language(language) not in ("en", "eng"):
+    if jar_language(language) != "en":
         raise Unavailable("its parser reads only English")
     find_java()
     class_path = os.pathsep.join(map(str, [JAR, *_find_corenlp()]))

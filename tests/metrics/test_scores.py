@@ -4,7 +4,7 @@ import shutil
 import pytest
 from pycocoevalcap.cider.cider import Cider
 
-from fairseq_captrans.metrics.meteor import meteor
+from fairseq_captrans.metrics.meteor import meteor, meteor_modules
 from fairseq_captrans.metrics.scores import score_captions
 from tests.helpers import write_lines
 
@@ -77,3 +77,12 @@ def test_files_that_name_their_photos_are_matched_by_name_or_id(tmp_path, score,
 def test_meteor_stems_in_the_captions_language():
     captions, references = ["kleine hunde", "xx"], [["kleiner hund"], ["yy", "xx"]]
     assert meteor(captions, references, "de") > meteor(captions, references, "sw") + 20 > 20
+    assert meteor(["hundar", ""], [["hundarna"], ["katt"]], "swe") > 0
+
+
+@pytest.mark.parametrize(
+    ("language", "modules"),
+    [("de-CH", "exact stem"), ("nb", "exact stem"), ("eng", "exact stem synonym paraphrase"), ("sw", "exact")],
+)
+def test_meteors_modules_follow_the_language_in_any_spelling(language, modules):
+    assert list(meteor_modules(language)) == modules.split()
