@@ -71,7 +71,7 @@ def _scores(comparison: Comparison) -> Table:
 def _differences(comparison: Comparison, contrasts: dict[str, Contrast]) -> Table:
     # The first table has said why the others are missing.
     metrics = [name for name in comparison.rows[0].mean if any(row.mean[name] is not None for row in comparison.rows)]
-    cells = [["run", "CIDEr", f"{comparison.confidence:.0%} interval", *(f"p {metric}" for metric in metrics)]]
+    cells = [["run", "CIDEr gain", f"{comparison.confidence:.0%} interval", *(f"p {metric}" for metric in metrics)]]
     notes = {}
     for label, contrast in contrasts.items():
         interval = "{:+.1f} to {:+.1f}".format(*contrast.cider_interval) if contrast.cider_interval else MISSING
