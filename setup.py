@@ -83,6 +83,7 @@ setup(
         "regex",
         "rjieba>=0.2",
         "sacremoses>=0.2",
+        "scipy>=1.10",
         "subword-nmt>=0.3.8",
         "tqdm",
     ],
