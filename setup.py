@@ -67,6 +67,7 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=find_packages(include=["fairseq_captrans*"]),
+    package_data={"fairseq_captrans.recipes": ["tables/*.toml"]},
     cmdclass={"build_py": BuildWithStartupHook},
     install_requires=[
         "fairseq==0.12.2",
@@ -88,7 +89,9 @@ setup(
         "tqdm",
     ],
     extras_require={
-        "encoders": ["transformers>=4.45"],
+        "encoders": ["transformers>=5"],
+        # Apart, because torchvision works only beside the one build of torch that it was made for.
+        "vision": ["safetensors", "timm>=1.0.15", "torchvision>=0.21"],
         "dev": ["hypothesis", "mypy", "psutil", "pytest", "ruff", "setuptools"],
     },
     entry_points={"console_scripts": ["captrans = fairseq_captrans.cli:main"]},

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from fairseq_captrans.corpus.config import Corpus
-from fairseq_captrans.corpus.photo_index import PhotoIndex
+from fairseq_captrans.corpus.photo_index import IdIndex, PhotoIndex
 from fairseq_captrans.corpus.survey import Survey
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.files import cache_folder
 from fairseq_captrans.progress import say
-from fairseq_captrans.vision.encoders import DEFAULT_ENCODER
+from fairseq_captrans.vision.encoder_names import DEFAULT_ENCODER, as_file_name, is_imported
 from fairseq_captrans.vision.extract import update_store
 from fairseq_captrans.vision.names import with_box, without_box
 from fairseq_captrans.vision.photos import Photo, content_digest, find_photos
@@ -54,6 +54,9 @@ def build_catalog(corpus: Corpus, survey: Survey) -> Catalog:
     stores = [FeatureStore(path) for path in corpus.features]
     encoder = corpus.encoder or (stores[0].encoder if stores else DEFAULT_ENCODER)
     _check_alike(stores, encoder)
+    if corpus.photos and is_imported(encoder):
+        remedy = f"Take out `photos`, and list in `features` the stores from `captrans features --encoder {encoder}`."
+        raise UserError(f"{encoder} features are imported, and cannot be made from photos", remedy, corpus.path)
     folders = [list(find_photos([folder])) for folder in corpus.photos]
     matches = _match(corpus, survey, stores, folders)
 
@@ -74,7 +77,7 @@ def build_catalog(corpus: Corpus, survey: Survey) -> Catalog:
 
 def cache_path(folder: Path, encoder: str, parts_for: Path | None = None) -> Path:
     key = os.fsencode(folder.resolve()) + (os.fsencode(parts_for.resolve()) if parts_for else b"")
-    return cache_folder() / f"{encoder}-{hashlib.sha256(key).hexdigest()[:16]}.h5"
+    return cache_folder() / f"{as_file_name(encoder)}-{hashlib.sha256(key).hexdigest()[:16]}.h5"
 
 
 def _match(
@@ -90,7 +93,8 @@ def _match(
             stores[origin].digests[row] if origin < len(stores) else content_digest(folders[origin - len(stores)][row])
         )
 
-    index = PhotoIndex([name for names in listings for name in names], digest)
+    index_class = IdIndex if stores and is_imported(stores[0].encoder) else PhotoIndex
+    index = index_class([name for names in listings for name in names], digest)
     for folder in filter(None, (section.folder for section in corpus.sections)):
         if not index.has_folder(folder.rpartition("/")[2]):
             raise UserError(f"no photo lies in a folder {folder!r}", "Correct the key `folder`.", corpus.path)

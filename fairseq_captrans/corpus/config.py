@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import re
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fairseq_captrans.corpus.named_sets import named_test_tables
-from fairseq_captrans.corpus.toml_table import Table
+from fairseq_captrans.corpus.toml_table import Table, read_toml
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.readers.lines import read_text
 from fairseq_captrans.readers.source_file import SourceFile
 from fairseq_captrans.text.words import TextMode
 from fairseq_captrans.vision.encoder_names import resolve_encoder
@@ -62,14 +59,7 @@ class Corpus:
 
 
 def read_corpus(path: Path) -> Corpus:
-    text = read_text(SourceFile(path))
-    try:
-        top = Table(path, text.split("\n"), tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        line = re.search(r"at line (\d+)", str(error))
-        remedy = "Correct it there. Text stands in quotes, and a path with backslashes in single ones."
-        raise UserError(f"this is not valid TOML: {error}", remedy, path, int(line[1]) if line else None) from error
-
+    top = read_toml(path)
     top.allow_only([*_SETTINGS, "encoding", *TRAINING_KINDS, *HELD_OUT_KINDS])
     languages = pivot, target = top.language("pivot"), top.language("target")
     if pivot.lower() == target.lower():

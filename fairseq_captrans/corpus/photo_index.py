@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.vision.names import Name, coco_id, parse_name
+from fairseq_captrans.vision.names import Name, coco_id, flickr_id, parse_name
 
 
 class PhotoIndex:
@@ -27,24 +27,31 @@ class PhotoIndex:
 
     def find(self, name: str) -> int | None:
         wanted = parse_name(name)
-        places = self._places.get((wanted.stem.casefold(), wanted.box))
-        if not places and not wanted.suffix:  # a bare id, which has lost its leading zeros
-            places = self._places.get((coco_id(name), wanted.box))
-        fits = {place: fit for place in places or () if (fit := self._fit(wanted, parse_name(self.names[place])))}
+        fits = {
+            place: fit for place in self._namesakes(name) if (fit := self._fit(wanted, parse_name(self.names[place])))
+        }
         if not fits:
             return None
         best_fit = max(fits.values())
         best = [place for place, fit in fits.items() if fit == best_fit]
         if len(best) > 1 and len(set(map(self._identity, best))) > 1:
+            example = next(reversed(parse_name(self.names[best[0]]).folders), "train")
             raise UserError(
                 f"{name!r} could be any of these photos: {', '.join(self.names[place] for place in best[:4])}",
                 f"Write enough of its path to tell them apart, such as {self.names[best[0]]!r}. "
-                'Or give the section a folder that all its names lie in: folder = "train".',
+                f'Or give the section a folder that all its names lie in: folder = "{example}".',
             )
         return best[0]
 
     def has_folder(self, name: str) -> bool:
         return name.casefold() in self._folders
+
+    def _namesakes(self, name: str) -> list[int]:
+        wanted = parse_name(name)
+        places = self._places.get((wanted.stem.casefold(), wanted.box))
+        if not places and not wanted.suffix:  # a bare id, which has lost its leading zeros
+            places = self._places.get((coco_id(name), wanted.box))
+        return places or []
 
     def _fit(self, wanted: Name, found: Name) -> tuple[int, bool] | None:
         """How many folders agree, counted from the file, and whether the case does. None if it is another photo."""
@@ -61,3 +68,21 @@ class PhotoIndex:
         pairs = list(zip(reversed(wanted.folders), reversed(found.folders), strict=False))
         agreeing = next((count for count, (a, b) in enumerate(pairs) if a.casefold() != b.casefold()), len(pairs))
         return agreeing, wanted.stem == found.stem
+
+
+class IdIndex(PhotoIndex):
+    """For imported features, which know a photo by its id: 42 is "COCO_val2014_000000000042.jpg" and "42.jpg"."""
+
+    def _namesakes(self, name: str) -> list[int]:
+        wanted = parse_name(name)
+        number = coco_id(name)
+        places = self._places.get((wanted.stem.casefold() if number is None else number, wanted.box))
+        if not places and (on_flickr := flickr_id(name)):
+            places = self._places.get((int(on_flickr), wanted.box))
+        return places or []
+
+    def _fit(self, wanted: Name, found: Name) -> tuple[int, bool] | None:
+        """COCO and Flickr30K share some ids. Only a folder tells them apart, wherever in the path it stands."""
+        named = {folder.casefold() for folder in wanted.folders if self.has_folder(folder)}
+        agreeing = len(named.intersection(map(str.casefold, found.folders)))
+        return None if named and not agreeing else (agreeing, True)

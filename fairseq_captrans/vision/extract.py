@@ -13,7 +13,8 @@ from fairseq_captrans.errors import UserError
 from fairseq_captrans.files import only_writer
 from fairseq_captrans.parallel import chunks
 from fairseq_captrans.progress import Progress
-from fairseq_captrans.vision.encoders import check_encoder, encode_photos, load_encoder
+from fairseq_captrans.vision.encoder_names import check_encoder
+from fairseq_captrans.vision.encoders import encode_regions, load_encoder
 from fairseq_captrans.vision.photos import Photo, content_digest, count_photos, find_photos
 from fairseq_captrans.vision.store import FeatureStore, StoredPhoto, write_store
 
@@ -47,8 +48,8 @@ def _update(found: Sequence[Photo], output: Path, encoder: str, keep_others: boo
     result = Extraction()
     photos = _digest_photos(found, result)
     shard_folder = output.with_name(f"{output.name}.partial")
-    old = _open_stores([output] if output.exists() else [], encoder)
-    known = _rows_by_digest(old + _open_stores(shard_folder.glob("shard-*.h5"), encoder))
+    old = open_stores([output] if output.exists() else [], encoder)
+    known = _rows_by_digest(old + open_stores(shard_folder.glob("shard-*.h5"), encoder))
 
     new = {digest: photo for photo, digest in photos if digest not in known}
     if new:
@@ -95,7 +96,7 @@ def _digest_photos(photos: Sequence[Photo], result: Extraction) -> list[tuple[Ph
     return list(by_name.values())
 
 
-def _open_stores(paths: Iterable[Path], encoder: str) -> list[FeatureStore]:
+def open_stores(paths: Iterable[Path], encoder: str) -> list[FeatureStore]:
     stores = [FeatureStore(path) for path in paths]
     for store in stores:
         if store.encoder != encoder:
@@ -112,7 +113,7 @@ def _rows_by_digest(stores: list[FeatureStore]) -> dict[str, tuple[Path, int]]:
 
 
 def _encode(photos: dict[str, Photo], encoder: str, result: Extraction) -> Iterator[StoredPhoto]:
-    outcomes = encode_photos(load_encoder(encoder), photos.values())
+    outcomes = encode_regions(load_encoder(encoder), photos.values())
     with Progress(f"encoding with {encoder}", len(photos), "photos") as progress:
         for (digest, photo), (_, outcome) in zip(photos.items(), outcomes, strict=True):
             progress.advance()
@@ -120,7 +121,7 @@ def _encode(photos: dict[str, Photo], encoder: str, result: Extraction) -> Itera
                 result.failures.append(outcome)
             else:
                 result.encoded += 1
-                yield StoredPhoto(photo.name, digest, outcome)
+                yield StoredPhoto(photo.name, digest, *outcome)
 
 
 def _gather(wanted: dict[str, str], known: dict[str, tuple[Path, int]]) -> Iterator[StoredPhoto]:
@@ -128,4 +129,4 @@ def _gather(wanted: dict[str, str], known: dict[str, tuple[Path, int]]) -> Itera
     open_store = lru_cache(maxsize=8)(FeatureStore)
     for name, digest in wanted.items():
         path, row = known[digest]
-        yield StoredPhoto(name, digest, open_store(path)[row])
+        yield open_store(path).photo(row)._replace(name=name)

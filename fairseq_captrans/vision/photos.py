@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +28,7 @@ def find_photos(paths: Iterable[Path]) -> Iterator[Photo]:
     for path in paths:
         if path.is_dir():
             top = Path(os.path.abspath(path)).name
-            for file in _photos_below(path):
+            for file in files_below(path, _has_photo_suffix):
                 yield Photo(file, (top / file.relative_to(path)).as_posix())
         elif path.exists():
             yield Photo(path, "/".join(Path(os.path.abspath(path)).parts[1:][-2:]))
@@ -68,14 +68,18 @@ def unreadable(path: Path, cause: Exception) -> UserError:
     return UserError(f"cannot read this photo ({cause})", "Replace it with a whole JPEG or PNG, or remove it.", path)
 
 
-def _photos_below(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Links are followed, except back into a folder that holds them."""
+def files_below(folder: Path, wanted: Callable[[str], bool], above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Those with a `wanted` name. Links are followed, except back into a folder that holds them."""
     if folder.resolve() in above:
         return
     with os.scandir(folder) as entries:
         listed = sorted((entry.is_dir(), entry.name) for entry in entries if not entry.name.startswith(_STRAY_PREFIXES))
     for is_folder, name in listed:
         if is_folder:
-            yield from _photos_below(folder / name, above | {folder.resolve()})
-        elif os.path.splitext(name)[1].lower() in PHOTO_SUFFIXES:
+            yield from files_below(folder / name, wanted, above | {folder.resolve()})
+        elif wanted(name):
             yield folder / name
+
+
+def _has_photo_suffix(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in PHOTO_SUFFIXES

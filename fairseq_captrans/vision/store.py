@@ -2,9 +2,10 @@
 
     attributes  format, version, encoder
     names       (N,) UTF-8         the photos
-    digests     (N,) 64 bytes      the SHA-256 of each photo's file, in hexadecimal
+    digests     (N,) 64 bytes      the SHA-256 of each photo's file, or of its imported features, in hexadecimal
     offsets     (N + 1,) int64     photo i owns the rows offsets[i]:offsets[i + 1] of `features`
     features    (rows, D) float16  one row a region, so photos may differ in their number of regions
+    boxes       (rows, 4) float32  optional: each region's place, as in `Regions`; NaN for a photo without any
 
 HDF5 does not survive a kill in mid-write, so a store is never changed in place, only replaced.
 """
@@ -33,6 +34,7 @@ class StoredPhoto(NamedTuple):
     name: str
     digest: str
     features: np.ndarray
+    boxes: np.ndarray | None = None
 
 
 class FeatureStore:
@@ -40,7 +42,7 @@ class FeatureStore:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._handle: tuple[int, h5py.Dataset] | None = None
+        self._handle: tuple[int, dict[str, h5py.Dataset]] | None = None
         with self._open() as file:
             if file.attrs.get("format") != FORMAT:
                 raise UserError("this HDF5 file is not a feature store", "Make one with `captrans features`.", path)
@@ -52,7 +54,8 @@ class FeatureStore:
     def _read_header(self, file: h5py.File) -> None:
         if file.attrs["version"] > VERSION:
             raise UserError("a newer release wrote this feature store", "Upgrade fairseq-captrans.", self.path)
-        for key in ("names", "digests", "offsets", "features"):
+        self._by_region = ["features", "boxes"] if file.get("boxes", getlink=True) else ["features"]
+        for key in ("names", "digests", "offsets", *self._by_region):
             # HDF5 would follow links into other files, and load a library for a filter that the file names.
             if not isinstance(file.get(key, getlink=True), h5py.HardLink) or file[key].external or file[key].is_virtual:
                 raise ValueError(f"{key!r} is missing, or lies in another file")
@@ -64,15 +67,23 @@ class FeatureStore:
         counts = {len(self), len(file["names"]), len(file["digests"])}
         if len(counts) > 1 or (self._offsets[0], self._offsets[-1]) != (0, rows) or self.region_counts.min() < 1:
             raise ValueError("its parts do not fit together")
+        if "boxes" in self._by_region and file["boxes"].shape != (rows, 4):
+            raise ValueError("its boxes do not fit its features")
 
     def __len__(self) -> int:
         return len(self._offsets) - 1
 
     def __getitem__(self, row: int) -> np.ndarray:
         """The features of one photo, (R, D) in half precision."""
-        if self._handle is None or self._handle[0] != os.getpid():
-            self._handle = os.getpid(), self._open()["features"]
-        return self._handle[1][self._offsets[row] : self._offsets[row + 1]]
+        return self._read("features", row)
+
+    def boxes(self, row: int) -> np.ndarray | None:
+        """The boxes of one photo's regions, (R, 4), if they are known."""
+        boxes = self._read("boxes", row) if "boxes" in self._by_region else None
+        return None if boxes is None or np.isnan(boxes).any() else boxes
+
+    def photo(self, row: int) -> StoredPhoto:
+        return StoredPhoto(self.names[row], self.digests[row], self[row], self.boxes(row))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_handle": None}
@@ -88,6 +99,12 @@ class FeatureStore:
     @cached_property
     def digests(self) -> list[str]:
         return self._strings("digests")
+
+    def _read(self, key: str, row: int) -> np.ndarray:
+        if self._handle is None or self._handle[0] != os.getpid():
+            file = self._open()
+            self._handle = os.getpid(), {name: file[name] for name in self._by_region}
+        return self._handle[1][key][self._offsets[row] : self._offsets[row + 1]]
 
     def _strings(self, key: str) -> list[str]:
         with self._open() as file:
@@ -108,10 +125,11 @@ class FeatureStore:
 def write_store(path: Path, encoder: str, photos: Iterable[StoredPhoto]) -> None:
     """Stream at least one photo into a new store, which appears only when it is whole."""
     names, digests, offsets = [], [], [0]
+    boxes_by_offset = {}  # a few hundred bytes a photo, so they can wait in memory
     with replacing(path) as scratch, _ShieldedFile(scratch) as raw, h5py.File(raw, "w") as file:
         file.attrs.update(format=FORMAT, version=VERSION, encoder=encoder)
         rows = None
-        for name, digest, features in photos:
+        for name, digest, features, boxes in photos:
             if rows is None:
                 width = features.shape[1]
                 rows = file.create_dataset(
@@ -119,6 +137,8 @@ def write_store(path: Path, encoder: str, photos: Iterable[StoredPhoto]) -> None
                 )
             names.append(os.fsencode(name))
             digests.append(digest)
+            if boxes is not None:
+                boxes_by_offset[offsets[-1]] = boxes
             offsets.append(offsets[-1] + len(features))
             rows.resize(offsets[-1], axis=0)
             rows[offsets[-2] :] = features.astype(np.float16, copy=False)
@@ -127,6 +147,11 @@ def write_store(path: Path, encoder: str, photos: Iterable[StoredPhoto]) -> None
         file.create_dataset("names", data=names, dtype=h5py.string_dtype())
         file["digests"] = np.array(digests, dtype="S64")
         file["offsets"] = np.array(offsets, dtype=np.int64)
+        if boxes_by_offset:
+            table = np.full((offsets[-1], 4), np.nan, dtype=np.float32)
+            for offset, boxes in boxes_by_offset.items():
+                table[offset : offset + len(boxes)] = boxes
+            file["boxes"] = table
 
 
 class _ShieldedFile(io.FileIO):

@@ -11,6 +11,7 @@ from fairseq_captrans.vision import encoders, extract
 from fairseq_captrans.vision.extract import extract_features
 from fairseq_captrans.vision.photos import Photo
 from fairseq_captrans.vision.pixels import PixelEncoder
+from fairseq_captrans.vision.regions import Regions
 from fairseq_captrans.vision.store import FeatureStore, StoredPhoto, write_store
 from tests.helpers import write_photo
 
@@ -57,6 +58,33 @@ def test_only_new_and_changed_photos_are_encoded_again(tmp_path, folder):
     assert (result.encoded, result.reused) == (2, 4)
     extract_features([folder], tmp_path / "fresh.h5", "pixels")
     assert features_by_name(tmp_path / "f.h5") == features_by_name(tmp_path / "fresh.h5")
+
+
+def test_a_detectors_boxes_stay_with_their_photos_when_more_are_added(tmp_path, folder, monkeypatch):
+    class Finder:
+        resize = staticmethod(np.asarray)
+
+        def encode(self, pixels):
+            return [Regions(np.ones((len(photo), 2)), np.full((len(photo), 4), len(photo) / 64)) for photo in pixels]
+
+    monkeypatch.setattr(extract, "load_encoder", lambda _: Finder())
+    extract_features([folder], tmp_path / "f.h5", "detr")
+    write_photo(folder / "2.png", 2, size=(8, 32))
+    write_photo(folder / "new.png", 9, size=(8, 8))
+    write_photo(folder / "z.png", 9, size=(9, 4))
+    assert extract_features([folder], tmp_path / "f.h5", "detr").encoded == 3
+    store = FeatureStore(tmp_path / "f.h5")
+    for row, height in enumerate([16, 16, 32, 16, 16, 8, 4]):
+        assert store.boxes(row).tolist() == [[height / 64] * 4] * height
+
+
+def test_boxes_that_do_not_fit_or_lie_in_another_file_are_refused(tmp_path):
+    for boxes in (np.zeros((3, 4)), h5py.ExternalLink("other.h5", "boxes")):
+        write_store(tmp_path / "f.h5", "detr", [StoredPhoto("a.jpg", "0" * 64, np.ones((2, 4)))])
+        with h5py.File(tmp_path / "f.h5", "r+") as file:
+            file["boxes"] = boxes
+        with pytest.raises(UserError, match=r"damaged .*boxes"):
+            FeatureStore(tmp_path / "f.h5")
 
 
 def test_a_stopped_extraction_leaves_no_store_and_goes_on(tmp_path, folder, monkeypatch):
@@ -120,7 +148,7 @@ def test_siglip_gives_its_pooled_vector_and_a_grid_as_its_own_processor_would():
         pytest.skip("SigLIP has not been downloaded")
     image = Image.effect_mandelbrot((300, 200), (-2, -1, 1, 1), 50).convert("RGB")
     encoder = encoders.load_encoder("siglip")
-    [features] = encoder.encode(np.stack([encoder.resize(image)])).astype(np.float32)
+    features = encoder.encode([encoder.resize(image)])[0].features.astype(np.float32)
     pixels = transformers.SiglipImageProcessor.from_pretrained(REPOSITORY)(image, return_tensors="pt")
     output = transformers.SiglipVisionModel.from_pretrained(REPOSITORY)(**pixels)
     top_right = output.last_hidden_state[0].view(14, 14, -1)[:3, 11:].mean(dim=(0, 1))

@@ -1,0 +1,49 @@
+"""An encoder's name: what a user writes, and the one spelling that stores, `DATA` and checkpoints keep."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.vision.weights_file import DIGITS, remember_weights
+
+DEFAULT_ENCODER = "siglip"
+IMPORTED = "bottom-up"
+CHOICES = ("siglip", "dinov2", "detr", "faster-rcnn", "faster-rcnn:FILE", "timm:NAME", "pixels", IMPORTED)
+
+# A name may come from a stranger's checkpoint, so none holds a path or an address.
+_STORED = re.compile(
+    rf"siglip|dinov2|detr|pixels|faster-rcnn(@[0-9a-f]{{{DIGITS}}})?|timm:\w[\w.-]*|{IMPORTED}(:[\w.-]+)?"
+)
+
+
+def resolve_encoder(written: str, folder: Path = Path()) -> str:
+    """The name to store, which resolves to itself. A weights file is looked for from `folder`."""
+    kind, _, detail = written.partition(":")
+    if kind == "faster-rcnn" and detail:
+        return f"{kind}@{remember_weights(folder / os.path.expanduser(detail))}"
+    name = written.replace("timm:timm/", "timm:")  # as Hugging Face lists it
+    check_encoder(name)
+    if kind == "timm" and "." not in name:  # its default weights may change with timm's next release
+        from fairseq_captrans.vision.timm_grid import with_default_tag
+
+        return f"timm:{with_default_tag(name.removeprefix('timm:'))}"
+    return name
+
+
+def check_encoder(name: str) -> None:
+    if not _STORED.fullmatch(name):
+        raise UserError(f"unknown encoder {name!r}", f"Choose one of: {', '.join(CHOICES)}.")
+
+
+def is_imported(name: str) -> bool:
+    return name.partition(":")[0] == IMPORTED
+
+
+def as_file_name(name: str) -> str:
+    """Fit for any file system, and different for different names even where case is ignored."""
+    plain = re.sub(r"[^a-z0-9-]", "-", name)[:60]
+    return name if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
