@@ -111,9 +111,9 @@ def _parse_row(fields: list[str], header: list[str] | None) -> tuple[str, Region
 
 
 def _count(row: dict[str, str], column: str) -> int:
-    if not re.fullmatch(r"0*[1-9][0-9]{0,8}", row[column]):
+    if not re.fullmatch(r"0*[1-9][0-9]{0,8}(\.0+)?", row[column]):
         raise ValueError(f"{column} is {row[column][:20]!r}, not a whole number above 0")
-    return int(row[column])
+    return int(float(row[column]))
 
 
 def _decode(row: dict[str, str], column: str) -> bytes:
@@ -163,7 +163,7 @@ def _as_shares(boxes: np.ndarray, width: int, height: int) -> np.ndarray:
 
 
 def _name(path: Path, photo_id: str) -> str:
-    name = parse_name(photo_id)
+    name = parse_name(re.sub(r"^(\d+)\.0+$", r"\1", photo_id))  # pandas may have taken it for a fraction
     if not name.stem or "\ufffd" in name.stem:
         raise ValueError("the id is empty, or not UTF-8")
     return "/".join(filter(None, [Path(os.path.abspath(path)).parent.name, *name.folders, name.stem]))

@@ -52,7 +52,11 @@ def load_encoder(name: str) -> Encoder:
     if name.startswith("faster-rcnn"):
         digest = name.partition("@")[2]
         return faster_rcnn.FasterRcnnEncoder(find_weights(digest) if digest else None)
-    return {"siglip": siglip.SiglipEncoder, "dinov2": dinov2.Dinov2Encoder, "detr": detr.DetrEncoder}[name]()
+    if name == "detr":
+        return detr.DetrEncoder()
+    if name == "dinov2":
+        return dinov2.Dinov2Encoder()
+    return siglip.SiglipEncoder()
 
 
 def encode_photos(encoder: Encoder, photos: Iterable[Photo]) -> Iterator[tuple[Photo, np.ndarray | UserError]]:

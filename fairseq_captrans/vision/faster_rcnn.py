@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -77,6 +78,7 @@ def _from_file(path: Path) -> torch.nn.Module:
 
 
 def _read_state(path: Path) -> dict[str, Tensor]:
+    state: Any
     try:
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"  # by content, as a download's name may be a hash

@@ -65,6 +65,7 @@ ROWS, CORNERS = text(features(42)), text(boxes())
 SIZE = {"image_w": WIDE, "image_h": HIGH}
 TABLES = {
     "python 3": [tabbed(42, WIDE, HIGH, 3, CORNERS.encode(), ROWS.encode())],
+    "pandas": [tabbed(42.0, float(WIDE), float(HIGH), 3.0, CORNERS, ROWS)],
     "double boxes": [tabbed(42, WIDE, HIGH, 3, text(boxes(dtype=np.float64)), ROWS)],
     "lxmert": [tabbed(42, HIGH, WIDE, "AA==", "AA==", "AA==", "AA==", 3, CORNERS, ROWS)],
     "header": [
