@@ -12,9 +12,9 @@ __all__ = ["Caption", "Captioner", "register"]
 
 
 def register() -> None:
-    """Make the task, the models, the criterion and the optimiser known to fairseq. Calling it again does nothing."""
-    from fairseq_captrans.criterions import joint_gumbel  # noqa: F401
-    from fairseq_captrans.models import captioner, pivot, translator  # noqa: F401
+    """Make the task, the models, the criterions and the optimiser known to fairseq. Calling it again does nothing."""
+    from fairseq_captrans.criterions import joint_gumbel, tied_embeddings  # noqa: F401
+    from fairseq_captrans.models import autoencoder, captioner, dual_attention, language_pivot, pivot, translator  # noqa: F401
     from fairseq_captrans.optim import fused_adam  # noqa: F401
     from fairseq_captrans.tasks import triplet_pair_caption  # noqa: F401
 

@@ -59,6 +59,9 @@ def system(tiny_data):
         "attention_captioner": "--captioner-dim 16",
         "attention_translator": "--translator-dim 16",
         "pivot_captioner": "--captioner-dim 16 --translator-dim 16",
+        "dual_attention_captioner": "--captioner-dim 16 --dual-dim 12",
+        "sentence_autoencoder": "--autoencoder-dim 16",
+        "language_pivot_captioner": "--captioner-dim 16 --translator-dim 16 --autoencoder-dim 16",
     }
 
     def build(arch="pivot_captioner", flags="", data=tiny_data):

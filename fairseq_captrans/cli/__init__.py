@@ -9,16 +9,17 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from fairseq_captrans.cli import caption, compare, demo, evaluate, features, prepare, score, train
+from fairseq_captrans.cli import caption, compare, demo, evaluate, features, prepare, reproduce, score, train
 from fairseq_captrans.errors import EXIT_USER_ERROR, UserError
 
-COMMANDS = (demo, features, prepare, train, caption, evaluate, score, compare)
+COMMANDS = (demo, features, prepare, train, caption, evaluate, score, compare, reproduce)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     fairseq_flags = []
-    if words[:1] == ["train"] and "--" in words:  # argparse would not keep these apart from the command's own
+    # argparse would not keep fairseq's flags apart from the command's own.
+    if words[:1] in (["train"], ["reproduce"]) and "--" in words:
         words, fairseq_flags = words[: words.index("--")], words[words.index("--") + 1 :]
     arguments = _parser().parse_args(words, argparse.Namespace(fairseq_flags=fairseq_flags))
     if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale; a file's name may be in no encoding at all
@@ -26,6 +27,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     # SIGTERM unwinds as Ctrl-C does, so that child processes are stopped and scratch files removed.
     usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
+        if getattr(arguments, "user_dir", None):
+            from fairseq_captrans.plugins import import_plugin
+
+            import_plugin(arguments.user_dir)
         return arguments.run(arguments) or 0
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from fairseq_captrans.cli.shared import add_beam, add_output
+from fairseq_captrans.cli.shared import add_beam, add_output, add_user_dir
 from fairseq_captrans.errors import EXIT_SOME_FAILED, UserError
 from fairseq_captrans.inference.output import FORMATS, write_captions
 
@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=FORMATS, default="text", help="(default: %(default)s)")
     add_output(parser, "(default: standard output)")
     add_beam(parser)
+    add_user_dir(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from fairseq_captrans.cli.evaluate import add_held_out_set
-from fairseq_captrans.cli.shared import add_beam
+from fairseq_captrans.cli.shared import add_beam, add_user_dir
 from fairseq_captrans.inference.comparison_formats import FORMATS, render
 
 
@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--baseline", type=Path, metavar="RUN", help="test against this run's row (default: the first)")
     add_held_out_set(parser)
     add_beam(parser)
+    add_user_dir(parser)
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--format", choices=FORMATS, help="(default: text)")
     output.add_argument("--json", dest="format", action="store_const", const="json", help="the same as --format json")

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from fairseq_captrans.cli.shared import add_beam, add_json, add_output, print_scores
+from fairseq_captrans.cli.shared import add_beam, add_json, add_output, add_user_dir, print_scores
 from fairseq_captrans.inference.output import write_captions
 
 
@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--shuffle-photos", action="store_true", help="a control: show each row another row's photo")
     add_output(parser, "also write the captions, as JSON lines")
     add_beam(parser)
+    add_user_dir(parser)
     add_json(parser)
 
 

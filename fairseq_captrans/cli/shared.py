@@ -27,6 +27,10 @@ def add_beam(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--beam", type=positive, default=3, metavar="N", help="beam size (default: %(default)s)")
 
 
+def add_user_dir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--user-dir", type=Path, metavar="DIR", help="a fairseq plugin that builds on this one")
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object, with unrounded scores")
 

@@ -6,6 +6,7 @@ import difflib
 import json
 import os
 import re
+import tomllib
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -13,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.readers.lines import is_encoding
-from fairseq_captrans.readers.source_file import Column
+from fairseq_captrans.readers.lines import is_encoding, read_text
+from fairseq_captrans.readers.source_file import Column, SourceFile
 
 _LANGUAGE_CODE = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]+)*")
 
@@ -122,6 +123,16 @@ class Table:
         dotted = r"\.".join(rf"""\s*["']?{re.escape(key)}["']?\s*""" for key in keys)
         pattern = re.compile(rf"\s*\[*{dotted}[{re.escape(then)}]")
         return [number for number, line in enumerate(self.lines, 1) if pattern.match(line)]
+
+
+def read_toml(path: Path) -> Table:
+    text = read_text(SourceFile(path))
+    try:
+        return Table(path, text.split("\n"), tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        line = re.search(r"at line (\d+)", str(error))
+        remedy = "Correct it there. Text stands in quotes, and a path with backslashes in single ones."
+        raise UserError(f"this is not valid TOML: {error}", remedy, path, int(line[1]) if line else None) from error
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -1,99 +1,94 @@
-"""`--criterion joint_gumbel`: equation 1, or a part's own cross-entropy when it trains alone."""
+"""`--criterion joint_gumbel`: the objectives of Wu et al., or a part's own cross-entropy when it trains alone."""
 
-import math
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
-from fairseq import metrics
-from fairseq.criterions import FairseqCriterion, register_criterion
-from fairseq.dataclass import FairseqDataclass
+from fairseq.criterions import register_criterion
+from fairseq.dataclass import ChoiceEnum
 from torch import Tensor
 
+from fairseq_captrans.criterions.base import LossesConfig, WeightedLosses
 from fairseq_captrans.data.examples import Batch, tensors
+from fairseq_captrans.data.streams import PHOTO_TO_TARGET
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.hardware import autocast
-from fairseq_captrans.models.base import CaptransModel, option
+from fairseq_captrans.models.base import option
+from fairseq_captrans.models.dual_attention import DualAttentionCaptioner
 from fairseq_captrans.models.pivot import PivotCaptioner
 from fairseq_captrans.modules.gumbel import Noise, gumbel_noise, joint_loss
+from fairseq_captrans.modules.modes import held_fixed, without_dropout
+from fairseq_captrans.modules.network import attention_weights
+from fairseq_captrans.modules.penalties import CYCLE_NORMS, cycle_penalty
+from fairseq_captrans.modules.symbols import PAD
 
-LOSSES = ("joint", "caption", "translation")
+Moved: Any = ChoiceEnum(["both", "captioner", "translator"])
+CycleNorm: Any = ChoiceEnum(list(CYCLE_NORMS))
 
 
 @dataclass
-class JointGumbelConfig(FairseqDataclass):
+class JointGumbelConfig(LossesConfig):
+    """The defaults are the paper's."""
+
     joint_weight: float = option(1.0, "weight of the joint loss")
     caption_weight: float = option(0.8, "weight of the caption loss")
     translation_weight: float = option(0.8, "weight of the translation loss")
+    joint_moves: Moved = option("both", "the parts whose weights the joint loss changes")
     gumbel_temperature: float = option(0.5, "temperature of the soft sample")
-    label_smoothing: float = option(0.0, "probability that each loss spreads over all words")
+    gumbel_scale: float = option(1.0, "of the noise: under 1 samples nearer the mode, and 0 takes the likeliest words")
+    gumbel_without_dropout: bool = option(False, "switch the captioner's dropout off while it samples")
+    cycle_weight: float = option(0.0, "weight of the cycle penalty, under dual attention")
+    cycle_norm: CycleNorm = option("l2", "its norm over a photo's regions")
 
 
 @register_criterion("joint_gumbel", dataclass=JointGumbelConfig)
-class JointGumbelCriterion(FairseqCriterion):
+class JointGumbelCriterion(WeightedLosses):
     def __init__(self, cfg: JointGumbelConfig, task: Any) -> None:
-        super().__init__(task)
-        self.weights = {name: float(getattr(cfg, f"{name}_weight")) for name in LOSSES}
-        self.temperature, self.label_smoothing = cfg.gumbel_temperature, cfg.label_smoothing
-        self.precision = getattr(task, "precision", "auto")
-        if min(self.weights.values()) < 0 or not any(self.weights.values()):
-            raise UserError("the loss weights leave nothing to learn", "None may be negative, and one must be above 0.")
-        if self.temperature <= 0:
+        super().__init__(cfg, task)
+        if cfg.gumbel_temperature <= 0:
             raise UserError("--gumbel-temperature must be above 0", "The paper uses 0.5.")
+        if cfg.gumbel_scale < 0:
+            raise UserError("--gumbel-scale cannot be negative", "The paper uses 1.")
 
-    def forward(self, model: CaptransModel, sample: Batch, reduce: bool = True) -> tuple[Tensor, int, dict[str, Any]]:
-        """The sample size is 1: the losses count different tokens, so each is its own mean already."""
-        with autocast(sample["target"].device, self.precision):
-            loss, parts = model(through=partial(self._losses, sample=sample))
-        log = {"loss": loss.detach(), "batches": 1, "ntokens": sample["ntokens"], "nsentences": sample["nsentences"]}
-        for name in LOSSES:  # every rank must log the same keys
-            log[f"{name}_loss"] = parts[name].detach() if name in parts else 0.0
-        return loss, 1, log
+    def losses(self, model: Any, sample: Batch) -> dict[str, Tensor]:
+        if isinstance(model, PivotCaptioner):  # equation 1
+            joint = {"joint": self._joint(model, sample)} if self.weights["joint"] else {}
+            return joint | self.auxiliary_losses(sample, caption=model.captioner, translation=model.translator)
+        if isinstance(model, DualAttentionCaptioner):
+            return self._dual(model, sample) | self.auxiliary_losses(sample, caption=model.captioner)
+        return super().losses(model, sample)
 
-    def noise(self, model: PivotCaptioner) -> Noise:
-        return gumbel_noise(model.captioner.decoder.output.out_features)
+    def noise(self, model: PivotCaptioner) -> Noise | None:
+        scale = self.cfg.gumbel_scale
+        return gumbel_noise(model.captioner.decoder.output.out_features, scale) if scale else None
 
-    def _losses(self, model: CaptransModel, sample: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        if not isinstance(model, PivotCaptioner):
-            return model.loss(*tensors(sample), label_smoothing=self.label_smoothing), {}
-        if not model.training:  # without noise, so that checkpoints are compared on equal terms
-            return self._joint(model, sample, noise=None), {}
+    def _joint(self, model: PivotCaptioner, batch: Batch) -> Tensor:
+        if not self.task.training.has(PHOTO_TO_TARGET):
+            raise UserError("the data has nothing for the joint loss", "Pass --joint-weight 0.")
+        with ExitStack() as modes:
+            if self.cfg.gumbel_without_dropout:
+                modes.enter_context(without_dropout(model.captioner))
+            if (moved := str(self.cfg.joint_moves)) != "both":
+                modes.enter_context(held_fixed(model.translator if moved == "captioner" else model.captioner))
+            return joint_loss(
+                model.captioner,
+                model.translator,
+                *tensors(batch),
+                temperature=self.cfg.gumbel_temperature,
+                max_length=model.cfg.max_caption_tokens,
+                noise=self.noise(model),
+                label_smoothing=self.cfg.label_smoothing,
+            )
 
-        parts = {}
-        if self.weights["joint"]:
-            if not self.task.has_target_captions:
-                raise UserError("the data has nothing for the joint loss", "Pass --joint-weight 0.")
-            parts["joint"] = self._joint(model, sample, self.noise(model))
-        for name, network in [("caption", model.captioner), ("translation", model.translator)]:
-            if self.weights[name]:
-                if name not in sample:
-                    raise UserError(f"the data has nothing for the {name} loss", f"Pass --{name}-weight 0.")
-                parts[name] = network.loss(*tensors(sample[name]), label_smoothing=self.label_smoothing)
-        return torch.stack([self.weights[name] * part for name, part in parts.items()]).sum(), parts
-
-    def _joint(self, model: PivotCaptioner, batch: Batch, noise: Noise | None) -> Tensor:
-        return joint_loss(
-            model.captioner,
-            model.translator,
-            *tensors(batch),
-            temperature=self.temperature,
-            max_length=model.cfg.max_caption_tokens,
-            noise=noise,
-            label_smoothing=self.label_smoothing,
-        )
-
-    @classmethod
-    def reduce_metrics(cls, logging_outputs: list[dict[str, Any]]) -> None:
-        """In bits a token, as fairseq logs its own losses."""
-
-        def total(key: str) -> float:
-            return float(sum(log.get(key, 0) for log in logging_outputs))
-
-        for key in ("loss", *(f"{name}_loss" for name in LOSSES)):
-            if key == "loss" or total(key):
-                metrics.log_scalar(key, total(key) / total("batches") / math.log(2), total("ntokens"), round=3)
-
-    @staticmethod
-    def logging_outputs_can_be_summed() -> bool:
-        return True
+    def _dual(self, model: DualAttentionCaptioner, batch: Batch) -> dict[str, Tensor]:
+        (features, lengths, target), (pivot, pivot_lengths) = tensors(batch), batch["pivot"]
+        states = model.dual.follow((features, pivot), (lengths, pivot_lengths), target)
+        losses = {"target": model.dual.cross_entropy(states, target, self.cfg.label_smoothing)}
+        if self.weights["cycle"]:
+            if model.cfg.captioner_one_vector:
+                raise UserError("a captioner of one vector has no attention to compare", "Pass --cycle-weight 0.")
+            with torch.no_grad(), without_dropout(model.captioner):  # it has seen more captions, so it is the teacher
+                pivot_to_photo = attention_weights(model.captioner.follow(features, lengths, pivot))
+            norm = str(self.cfg.cycle_norm)
+            losses["cycle"] = cycle_penalty(attention_weights(states), pivot_to_photo, target != PAD, norm)
+        return losses

@@ -15,15 +15,19 @@ from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_captrans.modules.network import shift_right
 from fairseq_captrans.modules.symbols import PAD
+from fairseq_captrans.parallel import chunks
 from fairseq_captrans.vision.store import FeatureStore
 
 Batch = dict[str, Any]
+
+ROWS_AT_A_TIME = 10_000
 
 
 class Example(NamedTuple):
     id: int
     source: Tensor  # features (R, D) or tokens (S,)
     target: Tensor
+    pivot: Tensor | None = None  # beside a photo, for a model that reads both
 
 
 class TextColumn:
@@ -39,20 +43,27 @@ class TextColumn:
     def __getitem__(self, row: int) -> Tensor:
         return self._sentences[self._first + row]
 
+    def words(self, rows: np.ndarray) -> set[int]:
+        """The ids that occur in `rows`."""
+        found: set[int] = set()
+        for some in chunks(rows.tolist(), ROWS_AT_A_TIME):
+            found.update(torch.cat([self[row] for row in some]).unique().tolist())
+        return found
+
 
 class PhotoColumn:
     """The features of a table's photos, read when asked for. `places` count through all the stores in turn."""
 
     def __init__(self, stores: Sequence[FeatureStore], places: np.ndarray) -> None:
-        self._stores, self._places = stores, places
+        self._stores, self.places = stores, places
         self._starts = np.cumsum([0, *map(len, stores)])
         self.sizes = np.concatenate([store.region_counts for store in stores])[places]
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self.places)
 
     def __getitem__(self, row: int) -> Tensor:
-        place = self._places[row]
+        place = self.places[row]
         store = self._starts.searchsorted(place, side="right") - 1
         return torch.from_numpy(self._stores[store][place - self._starts[store]])
 
@@ -82,16 +93,21 @@ class SizedDataset(FairseqDataset):
 
 class Examples(SizedDataset):
     def __init__(
-        self, source: PhotoColumn | TextColumn, target: TextColumn, rows: np.ndarray | None = None, split: str = "train"
+        self,
+        source: PhotoColumn | TextColumn,
+        target: TextColumn,
+        rows: np.ndarray | None = None,
+        split: str = "train",
+        pivot: TextColumn | None = None,
     ) -> None:
         """With `rows`, only those. Batches carry `split`, since fairseq does not say which set it is validating."""
-        self._source, self._target, self._split = source, target, split
-        self._rows = np.arange(len(target.sizes), dtype=np.int32) if rows is None else rows
-        self.sizes = np.stack([source.sizes[self._rows], target.sizes[self._rows]], axis=1, dtype=np.int32)
+        self._source, self._target, self._pivot, self._split = source, target, pivot, split
+        self.rows = np.arange(len(target.sizes), dtype=np.int32) if rows is None else rows
+        self.sizes = np.stack([source.sizes[self.rows], target.sizes[self.rows]], axis=1, dtype=np.int32)
 
     def __getitem__(self, index: int) -> Example:
-        row = int(self._rows[index])
-        return Example(row, self._source[row], self._target[row])
+        row = int(self.rows[index])
+        return Example(row, self._source[row], self._target[row], None if self._pivot is None else self._pivot[row])
 
     def collater(self, examples: list[Example]) -> Batch:
         return collate(examples) | {"split": self._split} if examples else {}
@@ -107,7 +123,8 @@ def collate(examples: Sequence[Example]) -> Batch:
     """Everything is padded on the right. Features stay in half precision until they are on the device."""
     source, lengths = pad([example.source for example in examples])
     target, target_lengths = pad([example.target for example in examples])
-    return {
+    pivots = [example.pivot for example in examples if example.pivot is not None]
+    return ({"pivot": pad(pivots)} if pivots else {}) | {
         "id": torch.tensor([example.id for example in examples]),
         "nsentences": len(examples),
         "ntokens": int(target_lengths.sum()),

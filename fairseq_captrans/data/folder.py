@@ -31,18 +31,19 @@ class DataFolder:
         return tokens_to_text([self.dictionaries[role][index] for index in ids if index != EOS])
 
     def examples(
-        self, table: Table, stream: Stream, *, split: str = "train", most_like_captions: int | None = None
+        self, table: Table, stream: Stream, *, split: str = "train", rows: np.ndarray | None = None
     ) -> Examples:
-        source = self.photos(table) if stream.reads_photos else self.text(table, "pivot")
-        rows = None
-        if most_like_captions is not None and most_like_captions < table.rows:
-            rows = np.sort(np.argsort(-np.load(self._file(table.likeness_file)), kind="stable")[:most_like_captions])
-        return Examples(source, self.text(table, stream.writes), rows, split)
+        source = self.photos(table) if stream.reads_photos else self.text(table, stream.reads)
+        pivot = self.text(table, "pivot") if stream.with_pivot else None
+        return Examples(source, self.text(table, stream.writes), rows, split, pivot)
+
+    def most_like_captions(self, table: Table, count: int) -> np.ndarray:
+        return np.sort(np.argsort(-np.load(self._file(table.likeness_file)), kind="stable")[:count])
 
     def held_out_table(self, split: str, stream: Stream) -> Table:
         tables = self.manifest.tables
         table = tables.get(stream.own_valid if split == "valid" and stream.own_valid in tables else split)
-        needed = {self.manifest.language(stream.writes), *([] if stream.reads_photos else [self.manifest.pivot])}
+        needed = {self.manifest.language(stream.writes), *([self.manifest.pivot] if stream.reads == "pivot" else [])}
         if table is None or table.references_file not in self.manifest.files:
             known = ", ".join(self.manifest.held_out_sets()) or "none"
             remedy = f"Its sets are: {known}. To add one, give corpus.toml a [valid], a [test] or a [test.NAME]."

@@ -6,39 +6,57 @@ from dataclasses import dataclass
 
 from fairseq_captrans.corpus.manifest import VALID_CAPTIONS, VALID_TRANSLATIONS, Manifest
 
+TRAIN_ON = ["all", "triplets", "pairs"]
+
 
 @dataclass(frozen=True)
 class Stream:
-    """One kind of example. The triplets give every kind; `pairs` is the table that gives only this one."""
+    """One kind of example. The triplets give every kind; `pairs` are the other tables that give this one."""
 
-    reads_photos: bool  # or else the pivot
+    reads: str  # "photo", "pivot" or "target"
     writes: str  # "pivot" or "target"
-    pairs: str
+    pairs: tuple[str, ...]
     needs: str
     own_valid: str = "valid"  # what stands in for a validation set without pivot text
+    with_pivot: bool = False  # the photo comes with its gold pivot caption
+
+    @property
+    def reads_photos(self) -> bool:
+        return self.reads == "photo"
+
+    def is_in(self, manifest: Manifest) -> bool:
+        return any(map(manifest.rows, ("triplets", *self.pairs)))
 
 
-PHOTO_TO_TARGET = Stream(True, "target", "target_captions", "[[triplets]], or [[captions]] in the target language")
-PHOTO_TO_PIVOT = Stream(True, "pivot", "pivot_captions", "[[triplets]], or [[captions]] in the pivot", VALID_CAPTIONS)
-PIVOT_TO_TARGET = Stream(False, "target", "translations", "[[triplets]] or [[translations]]", VALID_TRANSLATIONS)
+PHOTO_TO_TARGET = Stream("photo", "target", ("target_captions",), "[[triplets]], or [[captions]] in the target")
+PHOTO_TO_PIVOT = Stream(
+    "photo", "pivot", ("pivot_captions",), "[[triplets]], or [[captions]] in the pivot", VALID_CAPTIONS
+)
+PIVOT_TO_TARGET = Stream("pivot", "target", ("translations",), "[[triplets]] or [[translations]]", VALID_TRANSLATIONS)
+WHOLE_TRIPLETS = Stream("photo", "target", (), "[[triplets]]", with_pivot=True)
+TARGET_TO_TARGET = Stream("target", "target", ("target_captions", "texts"), "[[texts]], or captions in the target")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Mix:
+    train_on: str = "all"  # one of TRAIN_ON
     max_translation_pairs: int = 0  # 0 for all
     triplet_repeats: int = 1  # among the translator's examples
     triplet_share: float | None = None  # of the auxiliary batches; by size if None
 
     def epoch(self, manifest: Manifest, stream: Stream) -> dict[str, int]:
         """The examples that one pass over `stream` takes from each table that has any."""
-        triplets, pairs = manifest.rows("triplets"), manifest.rows(stream.pairs)
-        if stream == PIVOT_TO_TARGET:
-            triplets *= self.triplet_repeats
-            pairs = min(pairs, self.max_translation_pairs or pairs)
-        return {table: count for table, count in [("triplets", triplets), (stream.pairs, pairs)] if count}
+        tables = {"triplets": ["triplets"], "pairs": stream.pairs, "all": ["triplets", *stream.pairs]}[self.train_on]
+        counts = {table: manifest.rows(table) for table in tables}
+        if "translations" in counts and self.max_translation_pairs:
+            counts["translations"] = min(counts["translations"], self.max_translation_pairs)
+        if "triplets" in counts and stream == PIVOT_TO_TARGET:
+            counts["triplets"] *= self.triplet_repeats
+        return {table: count for table, count in counts.items() if count}
 
     def auxiliary_weights(self, manifest: Manifest, stream: Stream) -> dict[str, float]:
         counts = self.epoch(manifest, stream)
-        if self.triplet_share is None or len(counts) < 2:
+        if self.triplet_share is None or "triplets" not in counts or len(counts) < 2:
             return dict(counts)
-        return {"triplets": self.triplet_share, stream.pairs: 1 - self.triplet_share}
+        share, pairs = self.triplet_share, sum(counts.values()) - counts["triplets"]
+        return {table: share if table == "triplets" else (1 - share) * count / pairs for table, count in counts.items()}

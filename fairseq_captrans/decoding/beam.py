@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fairseq_captrans.modules.network import Network
+from fairseq_captrans.modules.network import Network, Source
 from fairseq_captrans.modules.symbols import BOS, EOS, PAD, UNK
 
 BLOCK = 64  # words; see `_top`
@@ -31,7 +31,7 @@ class Hypothesis(NamedTuple):
 
 
 @torch.no_grad()
-def beam_search(network: Network, source: Tensor, lengths: Tensor, search: Search) -> list[list[Hypothesis]]:
+def beam_search(network: Network, source: Source, lengths: Source, search: Search) -> list[list[Hypothesis]]:
     """For each row of `source`, its hypotheses, best first. None holds the unknown word.
 
     The rules are those of fairseq's generator: an end-of-sentence counts when it is among the `beam_size` best
@@ -40,10 +40,10 @@ def beam_search(network: Network, source: Tensor, lengths: Tensor, search: Searc
     decoder = network.decoder
     state, memory = decoder.start(network.encoder(source, lengths))
     stepper = network.stepper_for_search()
-    device = source.device
-    finished: list[list[Hypothesis]] = [[] for _ in range(len(source))]
+    device = state.hidden.device
 
-    rows = list(range(len(source)))  # those still searching; each starts with one hypothesis
+    rows = list(range(len(state.hidden)))  # those still searching; each starts with one hypothesis
+    finished: list[list[Hypothesis]] = [[] for _ in rows]
     tokens = torch.full((len(rows), 1), EOS, device=device)  # (B * K, step + 1)
     totals = torch.zeros(len(rows), 1, device=device)  # (B * K, step + 1): the running log-probability
     for step in range(search.max_length + 1):

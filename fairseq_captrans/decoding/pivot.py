@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_captrans.decoding.beam import Hypothesis, Search, beam_search
-from fairseq_captrans.modules.network import Network
+from fairseq_captrans.modules.encoders import DualEncoder
+from fairseq_captrans.modules.network import Network, Source
 from fairseq_captrans.modules.symbols import PAD
 
 
@@ -19,12 +20,23 @@ class Decoded(NamedTuple):
 
 
 def decode_through_pivot(
-    captioner: Network, translator: Network, features: Tensor, lengths: Tensor, search: Search
+    captioner: Network, second: Network, features: Tensor, lengths: Tensor, search: Search
 ) -> list[Decoded]:
-    """Search for each photo's best pivot sentence, then for that sentence's translations."""
+    """Search for each photo's best pivot sentence, then for what `second` makes of that sentence."""
+    pivots, source, source_lengths = find_pivots(captioner, second, features, lengths, search)
+    found = beam_search(second, source, source_lengths, search)
+    return [Decoded(hypotheses, pivot) for hypotheses, pivot in zip(found, pivots, strict=True)]
+
+
+def find_pivots(
+    captioner: Network, second: Network, features: Tensor, lengths: Tensor, search: Search
+) -> tuple[list[Hypothesis], Source, Source]:
+    """The best pivots, and the source and lengths that `second` takes: a translator, or a reader of the photo too."""
     pivots = [hypotheses[0] for hypotheses in beam_search(captioner, features, lengths, search)]
-    translations = beam_search(translator, *as_source(pivots, features.device), search)
-    return [Decoded(hypotheses, pivot) for hypotheses, pivot in zip(translations, pivots, strict=True)]
+    tokens, token_counts = as_source(pivots, features.device)
+    if isinstance(second.encoder, DualEncoder):
+        return pivots, (features, tokens), (lengths, token_counts)
+    return pivots, tokens, token_counts
 
 
 def as_source(sentences: list[Hypothesis], device: torch.device) -> tuple[Tensor, Tensor]:

@@ -12,8 +12,8 @@ from fairseq_captrans.errors import UserError
 from fairseq_captrans.inference.evaluation import evaluate
 from fairseq_captrans.inference.loading import load_run
 from fairseq_captrans.progress import say
-from fairseq_captrans.recipes.methods import Settings
 from fairseq_captrans.recipes.runner import train
+from fairseq_captrans.recipes.stages import Settings
 from fairseq_captrans.vision.extract import extract_features
 
 EXAMPLES_SHOWN = 5

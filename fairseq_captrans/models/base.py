@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from fairseq.data import Dictionary
@@ -38,6 +38,11 @@ class ModelConfig(FairseqDataclass):
 class CaptransModel(BaseFairseqModel):
     """Reads `src_tokens`, which for a photo are its features, and writes a sentence."""
 
+    parts: ClassVar[tuple[str, ...]] = ()
+    """The networks that may start from checkpoints of their own."""
+    auxiliary_streams: ClassVar[dict[str, Stream]] = {}
+    """A training batch holds one batch of each of these too, under its name."""
+
     def __init__(self, cfg: Any, dictionaries: dict[str, Dictionary]) -> None:
         """`dictionaries` are those that the model uses, by role. Weights trained with others are refused."""
         super().__init__()
@@ -49,8 +54,13 @@ class CaptransModel(BaseFairseqModel):
 
     @classmethod
     def stream(cls, cfg: Any) -> Stream:
-        """The kind of example that a model with this configuration learns from and is scored on."""
+        """The kind of example that a model with this configuration is scored on."""
         raise NotImplementedError
+
+    @classmethod
+    def training_streams(cls, cfg: Any) -> tuple[Stream, ...]:
+        """An epoch is one pass over the first of these that the data has."""
+        return (cls.stream(cfg),)
 
     @property
     def network(self) -> Network:

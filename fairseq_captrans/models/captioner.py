@@ -23,6 +23,7 @@ class CaptionerOptions(ModelConfig):
     captioner_feature_dropout: float = option(0.0, "dropout on the features themselves")
     captioner_query_new_state: bool = option(False, "attend with the LSTM's new state, not its previous one")
     captioner_tie_embeddings: bool = option(False, "use the word embeddings as the output layer")
+    captioner_one_vector: bool = option(False, "read the mean of a photo's regions, and nothing else")
     normalize_features: bool = option(False, "layer-normalise each region's features")
     feature_dim: int = option(0, "width of the features; taken from the data")
     feature_encoder: str = option("", "name of the features' encoder; taken from the data")
@@ -41,6 +42,7 @@ def captioner_network(cfg: CaptionerOptions, dictionary: Dictionary) -> Network:
         dropout=cfg.captioner_dropout,
         feature_dropout=cfg.captioner_feature_dropout,
         normalize_features=cfg.normalize_features,
+        one_vector=cfg.captioner_one_vector,
         query_new_state=cfg.captioner_query_new_state,
         tie_embeddings=cfg.captioner_tie_embeddings,
     )

@@ -1,21 +1,34 @@
-"""Reading checkpoints, and starting the joint model from those of its parts."""
+"""Reading checkpoints, and starting a model from those of its parts."""
 
 from __future__ import annotations
 
 import pickle
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from fairseq_captrans.errors import UserError
+from fairseq_captrans.models.autoencoder import AutoencoderConfig
 from fairseq_captrans.models.base import CaptransModel, ModelConfig, check_version
 from fairseq_captrans.models.captioner import CaptionerOptions
 from fairseq_captrans.models.translator import TranslatorConfig
 
-_OPTIONS_OF_PART = {"captioner": CaptionerOptions, "translator": TranslatorConfig}
+
+class Part(NamedTuple):
+    description: str
+    architecture: str  # that trains it alone
+    options: type
+    languages: tuple[str, ...]
+
+
+PARTS = {
+    "captioner": Part("a captioner of the pivot language", "attention_captioner", CaptionerOptions, ("pivot",)),
+    "translator": Part("a translator", "attention_translator", TranslatorConfig, ("pivot", "target")),
+    "autoencoder": Part("an autoencoder", "sentence_autoencoder", AutoencoderConfig, ("target",)),
+}
 
 
 @dataclass(frozen=True)
@@ -44,9 +57,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
 def read_part(path: Path, part: str) -> Checkpoint:
     checkpoint = read_checkpoint(path)
     if not checkpoint.holds(part) or checkpoint.cfg["model"].get("caption_language") == "target":
-        wanted = "a captioner of the pivot language" if part == "captioner" else "a translator"
-        remedy = f"Give --{part}-checkpoint a checkpoint of `--arch attention_{part}`."
-        raise UserError(f"this checkpoint does not hold {wanted}", remedy, path)
+        remedy = f"Give --{part}-checkpoint a checkpoint of `--arch {PARTS[part].architecture}`."
+        raise UserError(f"this checkpoint does not hold {PARTS[part].description}", remedy, path)
     return checkpoint
 
 
@@ -54,13 +66,13 @@ def adopt_shape(cfg: Any, part: str, checkpoint: Checkpoint) -> None:
     """Take over the options of `part` that its weights depend on, so that nobody has to repeat them."""
     saved = checkpoint.cfg["model"]
     free = {field.name for field in fields(ModelConfig)}
-    for field in fields(_OPTIONS_OF_PART[part]):
+    for field in fields(PARTS[part].options):
         if field.name not in free and not field.name.endswith("_dropout"):
-            setattr(cfg, field.name, saved[field.name])
+            setattr(cfg, field.name, saved.get(field.name, field.default))
 
 
 def load_part(model: CaptransModel, part: str, checkpoint: Checkpoint) -> None:
-    used = (f"{part}.", "pivot_dictionary_id", *(["target_dictionary_id"] if part == "translator" else []))
+    used = (f"{part}.", *(f"{role}_dictionary_id" for role in PARTS[part].languages))
     weights = {name: tensor for name, tensor in checkpoint.weights.items() if name.startswith(used)}
     try:
         model.load_state_dict(model.state_dict() | weights)

@@ -8,10 +8,12 @@ from fairseq.data import Dictionary
 from fairseq.models import FairseqEncoder, FairseqIncrementalDecoder
 from torch import Tensor
 
-from fairseq_captrans.modules.attention import Memory
+from fairseq_captrans.modules.attention import DualMemory, Memory
 from fairseq_captrans.modules.decoder import State
 from fairseq_captrans.modules.network import Network
 from fairseq_captrans.modules.symbols import PAD
+
+Started = tuple[State, Memory | DualMemory]  # what `AttentionDecoder.start` gives
 
 
 def pad_on_the_right(tokens: Tensor) -> Tensor:
@@ -24,10 +26,10 @@ class EncoderAdapter(FairseqEncoder):
         super().__init__(dictionary)
         self.network = network
 
-    def forward(self, src_tokens: Tensor, src_lengths: Tensor) -> tuple[State, Memory]:
+    def forward(self, src_tokens: Tensor, src_lengths: Tensor) -> Started:
         return self.network.decoder.start(self.network.encoder(pad_on_the_right(src_tokens), src_lengths))
 
-    def reorder_encoder_out(self, encoder_out: tuple[State, Memory], new_order: Tensor) -> tuple[State, Memory]:
+    def reorder_encoder_out(self, encoder_out: Started, new_order: Tensor) -> Started:
         state, memory = encoder_out
         return state.select(new_order), memory.select(new_order)
 
@@ -38,7 +40,7 @@ class DecoderAdapter(FairseqIncrementalDecoder):
         self.network = network
 
     def forward(
-        self, prev_output_tokens: Tensor, encoder_out: tuple[State, Memory], incremental_state: dict[str, Any]
+        self, prev_output_tokens: Tensor, encoder_out: Started, incremental_state: dict[str, Any]
     ) -> tuple[Tensor, None]:
         first_state, memory = encoder_out
         embedded = self.network.decoder.embedding(prev_output_tokens[:, -1])

@@ -9,10 +9,16 @@ from fairseq_captrans.models.base import CaptransModel
 from fairseq_captrans.models.checkpoints import Checkpoint
 
 # The weights that have a row for each word, and whose words those are. None stands for the captioner's language.
+_WRITES = {"captioner": None, "translator": "target", "dual": "target", "autoencoder": "target"}
 _ROWS_BY_WORD = {
-    **{f"captioner.decoder.{name}": None for name in ("embedding.weight", "output.weight", "output.bias")},
-    **{f"translator.decoder.{name}": "target" for name in ("embedding.weight", "output.weight", "output.bias")},
+    **{
+        f"{network}.decoder.{name}": role
+        for network, role in _WRITES.items()
+        for name in ("embedding.weight", "output.weight", "output.bias")
+    },
     "translator.encoder.embedding.weight": "pivot",
+    "dual.encoder.pivot.embedding.weight": "pivot",
+    "autoencoder.encoder.embedding.weight": "target",
 }
 
 

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from fairseq_captrans.modules.attention import AdditiveAttention, Memory
+from fairseq_captrans.modules.attention import AdditiveAttention, DualAttention, DualMemory, Memory
 from fairseq_captrans.modules.dropout import Dropout
-from fairseq_captrans.modules.encoders import Encoding, amplify, word_embedding
+from fairseq_captrans.modules.encoders import amplify, word_embedding
 from fairseq_captrans.modules.stepwise import StepLinear
 
 
 class State(NamedTuple):
     hidden: Tensor  # (B * K, H)
     cell: Tensor  # (B * K, H)
-    context: Tensor  # (B * K, H): what the latest attention read
+    context: Tensor  # (B * K, H), or 2H under dual attention: what the latest attention read
+    weights: Tensor  # (B * K, S): where it looked
 
     def select(self, rows: Tensor) -> State:
         return State(*(part.index_select(0, rows) for part in self))
@@ -38,42 +38,43 @@ class AttentionDecoder(nn.Module):
         self,
         vocabulary_size: int,
         width: int,
+        attention: AdditiveAttention | DualAttention,
         *,
-        activation_: Callable[[Tensor], Tensor],
         dropout: float,
-        query_new_state: bool,
-        tie_embeddings: bool,
+        query_new_state: bool = False,
+        tie_embeddings: bool = False,
     ) -> None:
         super().__init__()
         self.query_new_state = query_new_state
         self.embedding = word_embedding(vocabulary_size, width)
-        self.first_state = nn.Linear(width, 2 * width)
-        self.attention = AdditiveAttention(width, activation_)
+        self.first_state = nn.Linear(attention.context_width, 2 * width)
+        self.attention = attention
+        feature_width = width + attention.context_width
         # The LSTM's weights in two parts, because the words' share can be computed before the loop.
         self.word_gates = nn.Linear(width, 4 * width)
-        self.state_gates = nn.Linear(width if query_new_state else 2 * width, 4 * width, bias=False)
-        self.readout = nn.Linear(2 * width, width)
+        self.state_gates = nn.Linear(width if query_new_state else feature_width, 4 * width, bias=False)
+        self.readout = nn.Linear(feature_width, width)
         self.output = nn.Linear(width, vocabulary_size)
         self.dropout = Dropout(dropout)
         nn.init.zeros_(self.output.bias)
         if tie_embeddings:
             self.output.weight = self.embedding.weight
 
-    def start(self, encoding: Encoding) -> tuple[State, Memory]:
-        memory = self.attention.remember(encoding.values, encoding.padding)
+    def start(self, encoding: Any) -> tuple[State, Memory | DualMemory]:
+        """`encoding` is of the kind that this decoder's attention remembers."""
         # The cell sums over the whole sentence, so it keeps full precision under autocast.
         hidden, cell = self.first_state(encoding.summary).to(self.readout.weight.dtype).tanh().chunk(2, dim=1)
-        return State(hidden, cell, encoding.summary), memory
+        return State(hidden, cell, encoding.summary, weights=hidden[:, :0]), self.attention.remember(encoding)
 
-    def forward(self, encoding: Encoding, previous_tokens: Tensor) -> Tensor:
-        """Teacher forcing: the features (B, T, 2H) that follow each of `previous_tokens` (B, T)."""
+    def forward(self, encoding: Any, previous_tokens: Tensor) -> list[State]:
+        """Teacher forcing: the state that follows each column of `previous_tokens` (B, T)."""
         state, memory = self.start(encoding)
         stepper = Stepper(self)
-        features = []
+        states = []
         for word_gates in self.word_gates(self.read_in(self.embedding(previous_tokens.t()))).unbind():
             state = stepper.advance(word_gates, state, memory)
-            features.append(state.features())
-        return torch.stack(features, dim=1)
+            states.append(state)
+        return states
 
     def read_in(self, embedded: Tensor) -> Tensor:
         return self.dropout(amplify(embedded))
@@ -88,10 +89,10 @@ class Stepper:
 
     def __init__(self, decoder: AttentionDecoder) -> None:
         self._decoder = decoder
-        self._query = StepLinear(decoder.attention.query.weight)
+        self._query = StepLinear(decoder.attention.query_weight())
         self._state_gates = StepLinear(decoder.state_gates.weight)
 
-    def advance(self, word_gates: Tensor, state: State, memory: Memory) -> State:
+    def advance(self, word_gates: Tensor, state: State, memory: Memory | DualMemory) -> State:
         """Equations 10 and 16, up to the output layer. `word_gates` (B * K, 4H) stand for the previous word."""
         if self._decoder.query_new_state:
             return self._attend(self._lstm(word_gates, state.hidden, state), memory)
@@ -102,11 +103,11 @@ class Stepper:
         gates = (word_gates + self._state_gates(others)).to(state.cell.dtype)
         input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
         cell = forget_gate.sigmoid() * state.cell + input_gate.sigmoid() * candidate.tanh()
-        return State(output_gate.sigmoid() * cell.tanh(), cell, state.context)
+        return state._replace(hidden=output_gate.sigmoid() * cell.tanh(), cell=cell)
 
-    def _attend(self, state: State, memory: Memory) -> State:
-        context, _ = self._decoder.attention(self._query(state.hidden), memory)
-        return state._replace(context=context)
+    def _attend(self, state: State, memory: Memory | DualMemory) -> State:
+        context, weights = self._decoder.attention(self._query(state.hidden), memory)
+        return state._replace(context=context, weights=weights)
 
 
 class FreeStepper(Stepper):
@@ -122,7 +123,7 @@ class FreeStepper(Stepper):
         """From words' embeddings (_, H), their share of the LSTM's gates (_, 4H)."""
         return self._word_gates(self._decoder.read_in(embedded)) + self._decoder.word_gates.bias
 
-    def predict(self, word_gates: Tensor, state: State, memory: Memory) -> tuple[Tensor, State]:
+    def predict(self, word_gates: Tensor, state: State, memory: Memory | DualMemory) -> tuple[Tensor, State]:
         """The next word's logits (B * K, V), and the new state."""
         decoder = self._decoder
         state = self.advance(word_gates, state, memory)

@@ -18,6 +18,12 @@ class Encoding(NamedTuple):
     summary: Tensor  # (B, H), from which the decoder's first state comes
 
 
+class DualEncoding(NamedTuple):
+    photo: Encoding
+    pivot: Encoding
+    summary: Tensor  # (B, 2H)
+
+
 def padding_mask(lengths: Tensor, size: int) -> Tensor:
     return torch.arange(size, device=lengths.device) >= lengths.unsqueeze(1)
 
@@ -35,13 +41,23 @@ def amplify(embedded: Tensor) -> Tensor:
 
 
 class RegionEncoder(nn.Module):
-    """Brings each region to the decoder's width. The summary is the mean of a photo's real regions."""
+    """Brings each region to the decoder's width. The summary is the mean of a photo's real regions.
+
+    With `one_vector` the mean comes first, and is the only region: Gu et al.'s captioner has nothing to attend to.
+    """
 
     def __init__(
-        self, feature_width: int, width: int, *, dropout: float, feature_dropout: float, normalize: bool
+        self,
+        feature_width: int,
+        width: int,
+        *,
+        dropout: float,
+        feature_dropout: float,
+        normalize: bool,
+        one_vector: bool = False,
     ) -> None:
         super().__init__()
-        self.normalize = normalize
+        self.normalize, self.one_vector = normalize, one_vector
         self.feature_dropout = Dropout(feature_dropout)
         self.projection = nn.Linear(feature_width, width)
         self.dropout = Dropout(dropout)
@@ -49,19 +65,21 @@ class RegionEncoder(nn.Module):
     def forward(self, features: Tensor, lengths: Tensor) -> Encoding:
         """`features` (B, R, D) are padded on the right, in any floating-point precision."""
         features = features.to(self.projection.weight.dtype)
+        if self.one_vector:
+            features, lengths = _mean(features, lengths).unsqueeze(1), torch.ones_like(lengths)
         if self.normalize:
             features = F.layer_norm(features, features.shape[-1:])
         values = self.dropout(self.projection(self.feature_dropout(features)).relu_())  # (B, R, H)
-        padding = padding_mask(lengths, features.size(1))
-        total = torch.bmm((~padding).unsqueeze(1).to(values.dtype), values).squeeze(1)
-        return Encoding(values, padding, total / lengths.unsqueeze(1))
+        return Encoding(values, padding_mask(lengths, features.size(1)), _mean(values, lengths))
 
 
 class SentenceEncoder(nn.Module):
     """A bidirectional GRU. Its directions are added, so that its last state has the width of the decoder's first."""
 
-    def __init__(self, vocabulary_size: int, width: int, *, dropout: float) -> None:
+    def __init__(self, vocabulary_size: int, width: int, *, dropout: float, one_vector: bool = False) -> None:
+        """With `one_vector` the decoder sees the last state alone, and so cannot copy word for word."""
         super().__init__()
+        self.one_vector = one_vector
         self.embedding = word_embedding(vocabulary_size, width)
         self.gru = nn.GRU(width, width, batch_first=True, bidirectional=True)
         self.dropout = Dropout(dropout)
@@ -72,4 +90,22 @@ class SentenceEncoder(nn.Module):
         padding = padding_mask(lengths, source.size(1))
         read = read_by_steps if source.device.type == "cpu" else read_packed
         values, last = read(self.gru, embedded, lengths)
+        if self.one_vector:
+            return Encoding(last.unsqueeze(1), padding[:, :1], last)
         return Encoding(values, padding, last)
+
+
+class DualEncoder(nn.Module):
+    def __init__(self, photo: RegionEncoder, pivot: SentenceEncoder) -> None:
+        super().__init__()
+        self.photo, self.pivot = photo, pivot
+
+    def forward(self, source: tuple[Tensor, Tensor], lengths: tuple[Tensor, Tensor]) -> DualEncoding:
+        """Each argument is a pair: the photos', then the pivot captions'."""
+        photo, pivot = self.photo(source[0], lengths[0]), self.pivot(source[1], lengths[1])
+        return DualEncoding(photo, pivot, torch.cat([photo.summary, pivot.summary], dim=1))
+
+
+def _mean(regions: Tensor, lengths: Tensor) -> Tensor:
+    real = ~padding_mask(lengths, regions.size(1))
+    return torch.bmm(real.unsqueeze(1).to(regions.dtype), regions).squeeze(1) / lengths.unsqueeze(1)

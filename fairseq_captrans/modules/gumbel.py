@@ -23,12 +23,15 @@ Noise = Callable[[int, Tensor], Tensor]
 STEPS_BETWEEN_LOOKS = {"cpu": 1, "cuda": 8}
 
 
-def gumbel_noise(vocabulary_size: int) -> Noise:
-    """Draws from Gumbel(0, 1), always in fp32 and clamped: in half precision the logarithms overflow."""
+def gumbel_noise(vocabulary_size: int, scale: float = 1.0) -> Noise:
+    """Draws from Gumbel(0, scale), always in fp32 and clamped: in half precision the logarithms overflow.
+
+    Words are then drawn from the softmax of `logits / scale`, so a scale under 1 samples nearer the mode.
+    """
 
     def draw(step: int, rows: Tensor) -> Tensor:
         uniform = torch.rand(len(rows), vocabulary_size, device=rows.device, dtype=torch.float32)
-        return uniform.clamp_(1e-10, 1 - 1e-7).log_().neg_().log_().neg_()
+        return uniform.clamp_(1e-10, 1 - 1e-7).log_().neg_().log_().mul_(-scale)
 
     return draw
 

@@ -1,19 +1,22 @@
-"""An encoder and the decoder, put together as a captioner or as a translator."""
+"""An encoder and the decoder, put together in each of the ways that the papers use."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor, nn
 
-from fairseq_captrans.modules.decoder import AttentionDecoder, FreeStepper
-from fairseq_captrans.modules.encoders import RegionEncoder, SentenceEncoder
+from fairseq_captrans.modules.attention import AdditiveAttention, DualAttention
+from fairseq_captrans.modules.decoder import AttentionDecoder, FreeStepper, State
+from fairseq_captrans.modules.encoders import DualEncoder, RegionEncoder, SentenceEncoder
 from fairseq_captrans.modules.loss import output_cross_entropy
 from fairseq_captrans.modules.products import for_products
 from fairseq_captrans.modules.symbols import EOS, PAD
 
+Source = Tensor | tuple[Tensor, Tensor]  # a pair for a `DualEncoder`; lengths alike
+
 
 class Network(nn.Module):
-    def __init__(self, encoder: RegionEncoder | SentenceEncoder, decoder: AttentionDecoder) -> None:
+    def __init__(self, encoder: RegionEncoder | SentenceEncoder | DualEncoder, decoder: AttentionDecoder) -> None:
         super().__init__()
         self.encoder = encoder
         self.decoder = decoder
@@ -30,18 +33,33 @@ class Network(nn.Module):
             kept[precision] = FreeStepper(self.decoder)
         return kept[precision]
 
-    def forward(self, source: Tensor, lengths: Tensor, previous_tokens: Tensor) -> Tensor:
+    def forward(self, source: Source, lengths: Source, previous_tokens: Tensor) -> Tensor:
         """The logits (B, T, V) of the word after each of `previous_tokens`."""
-        features = self.decoder(self.encoder(source, lengths), previous_tokens)
+        features = _features(self.decoder(self.encoder(source, lengths), previous_tokens))
         return self.decoder.output(self.decoder.read_out(features))
 
-    def loss(self, source: Tensor, lengths: Tensor, target: Tensor, *, label_smoothing: float = 0.0) -> Tensor:
+    def loss(self, source: Source, lengths: Source, target: Tensor, *, label_smoothing: float = 0.0) -> Tensor:
         """Equations 6 and 12: the mean cross-entropy of the tokens of `target` (B, T), which is padded on the right."""
+        return self.cross_entropy(self.follow(source, lengths, target), target, label_smoothing)
+
+    def follow(self, source: Source, lengths: Source, target: Tensor) -> list[State]:
+        """The states from which the columns of `target` are predicted."""
+        return self.decoder(self.encoder(source, lengths), shift_right(target))
+
+    def cross_entropy(self, states: list[State], target: Tensor, label_smoothing: float) -> Tensor:
         target_tokens = target.flatten()
         real = (target_tokens != PAD).nonzero().squeeze(1)
-        features = self.decoder(self.encoder(source, lengths), shift_right(target)).flatten(0, 1)
-        read_out = self.decoder.read_out(features.index_select(0, real))
+        read_out = self.decoder.read_out(_features(states).flatten(0, 1).index_select(0, real))
         return output_cross_entropy(read_out, self.decoder.output, target_tokens[real], label_smoothing)
+
+
+def _features(states: list[State]) -> Tensor:
+    return torch.stack([state.features() for state in states], dim=1)
+
+
+def attention_weights(states: list[State]) -> Tensor:
+    """Where the decoder looked for each word, (B, T, S)."""
+    return torch.stack([state.weights for state in states], dim=1)
 
 
 def shift_right(target: Tensor) -> Tensor:
@@ -57,41 +75,55 @@ def build_captioner(
     dropout: float = 0.0,
     feature_dropout: float = 0.0,
     normalize_features: bool = False,
-    query_new_state: bool = False,
-    tie_embeddings: bool = False,
+    one_vector: bool = False,
+    **form: bool,
 ) -> Network:
-    """Equations 6-11."""
+    """Equations 6-11. Here and below, `form` is `query_new_state` and `tie_embeddings` of `AttentionDecoder`."""
     encoder = RegionEncoder(
-        feature_width, width, dropout=dropout, feature_dropout=feature_dropout, normalize=normalize_features
-    )
-    decoder = AttentionDecoder(
-        vocabulary_size,
+        feature_width,
         width,
-        activation_=torch.relu_,
         dropout=dropout,
-        query_new_state=query_new_state,
-        tie_embeddings=tie_embeddings,
+        feature_dropout=feature_dropout,
+        normalize=normalize_features,
+        one_vector=one_vector,
     )
-    return Network(encoder, decoder)
+    attention = AdditiveAttention(width, torch.relu_)
+    return Network(encoder, AttentionDecoder(vocabulary_size, width, attention, dropout=dropout, **form))
 
 
 def build_translator(
+    source_vocabulary_size: int, vocabulary_size: int, width: int, *, dropout: float = 0.0, **form: bool
+) -> Network:
+    """Equations 12-17."""
+    encoder = SentenceEncoder(source_vocabulary_size, width, dropout=dropout)
+    attention = AdditiveAttention(width, torch.tanh_)
+    return Network(encoder, AttentionDecoder(vocabulary_size, width, attention, dropout=dropout, **form))
+
+
+def build_dual_reader(
+    feature_width: int,
     source_vocabulary_size: int,
     vocabulary_size: int,
     width: int,
     *,
     dropout: float = 0.0,
-    query_new_state: bool = False,
-    tie_embeddings: bool = False,
+    feature_dropout: float = 0.0,
+    normalize_features: bool = False,
+    **form: bool,
 ) -> Network:
-    """Equations 12-17."""
-    encoder = SentenceEncoder(source_vocabulary_size, width, dropout=dropout)
-    decoder = AttentionDecoder(
-        vocabulary_size,
-        width,
-        activation_=torch.tanh_,
-        dropout=dropout,
-        query_new_state=query_new_state,
-        tie_embeddings=tie_embeddings,
+    """Wu et al.'s dual attention: one decoder that reads both the photo and a pivot caption of it."""
+    encoder = DualEncoder(
+        RegionEncoder(
+            feature_width, width, dropout=dropout, feature_dropout=feature_dropout, normalize=normalize_features
+        ),
+        SentenceEncoder(source_vocabulary_size, width, dropout=dropout),
     )
+    return Network(encoder, AttentionDecoder(vocabulary_size, width, DualAttention(width), dropout=dropout, **form))
+
+
+def build_autoencoder(vocabulary_size: int, width: int, *, dropout: float = 0.0, **form: bool) -> Network:
+    """Gu et al.'s: a sentence to one vector and back, with one table of embeddings for both ways."""
+    encoder = SentenceEncoder(vocabulary_size, width, dropout=dropout, one_vector=True)
+    decoder = AttentionDecoder(vocabulary_size, width, AdditiveAttention(width, torch.tanh_), dropout=dropout, **form)
+    encoder.embedding = decoder.embedding
     return Network(encoder, decoder)

@@ -18,13 +18,13 @@ from typing import Any, TextIO
 import fairseq_captrans
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.progress import Progress, say
-from fairseq_captrans.recipes.methods import Stage
+from fairseq_captrans.recipes.stages import Stage
 
 # Set for a process that is to end when its standard input does.
 LIFELINE = "CAPTRANS_LIFELINE"
 SECONDS_TO_SAVE_AND_STOP = 120
 
-_STATISTICS = re.compile(r"\| (train_inner|train|valid) \| (\{.*\})$")
+_STATISTICS = re.compile(r"\| (train_inner|train_sample|valid) \| (\{.*\})$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,9 @@ class Cluster:
         return self.devices * self.machines
 
 
-def training_command(data: Path, folder: Path, flags: list[str], cluster: Cluster) -> list[str]:
+def training_command(
+    data: Path, folder: Path, flags: list[str], cluster: Cluster, user_dir: Path | None = None
+) -> list[str]:
     launcher = [sys.executable]
     if cluster.ranks > 1:
         host, _, port = (cluster.coordinator or f"127.0.0.1:{_free_port()}").rpartition(":")
@@ -52,7 +54,7 @@ def training_command(data: Path, folder: Path, flags: list[str], cluster: Cluste
     place = ["--distributed-world-size", str(cluster.ranks), "--ddp-backend", "legacy_ddp"]
     if not cluster.on_gpus:  # there a loader process would only take a core from training
         place += ["--distributed-backend", "gloo", "--num-workers", "0", "--data-buffer-size", "0"]
-    plugin = Path(fairseq_captrans.__file__).parent
+    plugin = user_dir.resolve() if user_dir else Path(fairseq_captrans.__file__).parent
     return [
         *(*launcher, "-m", "fairseq_cli.train", str(data), "--user-dir", str(plugin), "--save-dir", str(folder)),
         *("--log-format", "json", "--log-interval", "10", "--keep-interval-updates", "1", *place, *flags),
@@ -101,8 +103,9 @@ def _stop(process: subprocess.Popen[str], log: TextIO) -> None:
 def _report(stage: Stage, tag: str, statistics: dict[str, str], progress: Progress) -> None:
     if tag == "train_inner":
         progress.reach(int(statistics["num_updates"]))
-    elif tag == "valid":
-        say(f"{stage.name}: epoch {statistics['epoch']}, validation CIDEr {float(statistics['valid_cider']):.1f}")
+    else:
+        scored = "validation" if tag == "valid" else "training"
+        say(f"{stage.name}: epoch {statistics['epoch']}, {scored} CIDEr {float(statistics[f'{tag}_cider']):.1f}")
 
 
 def _failure(stage: Stage, status: int, lines: list[str], log_file: Path) -> UserError:

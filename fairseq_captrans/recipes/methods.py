@@ -2,178 +2,131 @@
 
 from __future__ import annotations
 
-import argparse
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from fairseq_captrans.corpus.manifest import Manifest
-from fairseq_captrans.data.streams import PHOTO_TO_PIVOT, PHOTO_TO_TARGET, PIVOT_TO_TARGET, Mix, Stream
+from fairseq_captrans.data.streams import (
+    PHOTO_TO_PIVOT,
+    PHOTO_TO_TARGET,
+    PIVOT_TO_TARGET,
+    TARGET_TO_TARGET,
+    WHOLE_TRIPLETS,
+    Stream,
+)
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.recipes.presets import PRESETS, Flags, Training
+from fairseq_captrans.recipes.flags import Flags
+from fairseq_captrans.recipes.stages import Settings, Stage, StageBuilder
 
-MOST_EPOCHS = 50
-WARM_UP_SHARE = 0.05
 # With `favour_captions`: the pairs that the translator reads, and how often it reads each triplet.
 FEWEST_PAIRS, PAIRS_PER_TRIPLET, TRIPLET_REPEATS = 15_000, 5, 3
+BOTH_PARTS = ("captioner", "translator")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """All that decides a run's result, beside its data."""
-
-    method: str = "joint"
-    preset: str = "default"
-    seed: int = 1
-    max_epoch: int | None = None
-    ranks: int = 1
-    fairseq_flags: list[str] = field(default_factory=list)  # for every stage, after the preset's
-
-
-@dataclass(frozen=True)
-class Stage:
-    name: str
-    flags: list[str]  # for fairseq-train, less the paths
-    updates: int
-    parts: tuple[str, ...] = ()  # the earlier stages whose best checkpoints it starts from
-
-
-class Planner:
-    def __init__(self, data: Path, manifest: Manifest, settings: Settings) -> None:
-        self._data, self._manifest, self._settings = data, manifest, settings
-        self._preset = PRESETS[settings.preset]
-
-    def stages(self) -> list[Stage]:
-        if "valid" not in self._manifest.tables:
-            raise UserError("there is no validation set", "Add [valid] to corpus.toml, and prepare again.", self._data)
-        possible = possible_methods(self._manifest)
-        if self._settings.method not in possible:
-            lacking = next(
-                stream for stream in STREAMS_OF[self._settings.method] if not Mix().epoch(self._manifest, stream)
-            )
-            others = f"this data allows --method {' or '.join(possible)}" if possible else "no method can without it"
-            problem = f"the method {self._settings.method} cannot train on this data"
-            raise UserError(problem, f"It needs {lacking.needs}; {others}.", self._data)
-        return METHODS[self._settings.method](self)
-
-    def monolingual(self) -> list[Stage]:
-        flags: Flags = {"arch": "attention_captioner", "caption-language": "target", **self._preset.captioner_shape}
-        return [self._stage("monolingual", PHOTO_TO_TARGET, self._preset.monolingual, flags)]
-
-    def pipeline(self) -> list[Stage]:
-        """Its last stage changes no weight. It puts the parts in one checkpoint, and scores them together."""
-        flags = self._both_parts() | {"batch-size": self._preset.joint.batch_size, "no-save-optimizer-state": True}
-        unchanged: Flags = {"joint-weight": 0, "lr": 0, "max-update": 1}
-        return [*self._parts(), Stage("pipeline", self._command_line(flags, last=unchanged), 1, PARTS)]
-
-    def joint(self) -> list[Stage]:
-        return [*self._parts(), self._stage("joint", PHOTO_TO_TARGET, self._preset.joint, self._both_parts(), PARTS)]
-
-    def _parts(self) -> list[Stage]:
-        preset = self._preset
-        captioner: Flags = {"arch": "attention_captioner", **preset.captioner_shape}
-        translator: Flags = {"arch": "attention_translator", **preset.translator_shape, **self._mix()}
-        return [
-            self._stage("captioner", PHOTO_TO_PIVOT, preset.captioner, captioner),
-            self._stage("translator", PIVOT_TO_TARGET, preset.translator, translator),
-        ]
-
-    def _both_parts(self) -> Flags:
-        return {
-            "arch": "pivot_captioner",
-            **self._preset.captioner_shape,
-            **self._preset.translator_shape,
-            **self._mix(),
-        }
-
-    def _mix(self) -> Flags:
-        triplets = self._manifest.rows("triplets")
-        if not self._preset.favour_captions or not triplets:
-            return {}
-        return {
-            "max-translation-pairs": max(FEWEST_PAIRS, PAIRS_PER_TRIPLET * triplets),
-            "triplet-repeats": TRIPLET_REPEATS,
-        }
-
-    def _stage(self, name: str, stream: Stream, training: Training, flags: Flags, parts: tuple[str, ...] = ()) -> Stage:
-        settings = self._settings
-        flags = flags | {"lr": training.learning_rate, "batch-size": math.ceil(training.batch_size / settings.ranks)}
-        given = _amounts(self._command_line(flags))
-        mix = Mix(max_translation_pairs=given.max_translation_pairs, triplet_repeats=given.triplet_repeats)
-        examples = sum(mix.epoch(self._manifest, stream).values())
-        per_epoch = math.ceil(max(1, examples) / max(1, given.batch_size * given.update_freq * settings.ranks))
-
-        usual_epochs = max(training.epochs, min(MOST_EPOCHS, math.ceil(training.min_updates / per_epoch)))
-        epochs = given.max_epoch or math.ceil(given.max_update / per_epoch) or usual_epochs
-        epochs = min(epochs, settings.max_epoch or epochs)
-        updates = min(epochs * per_epoch, given.max_update or epochs * per_epoch)
-        if self._preset.decay and given.lr_scheduler is None:
-            if given.max_tokens and not given.max_update:
-                raise UserError("--max-tokens hides how long the learning rate must last", "Add --max-update.")
-            # One past the end, so that the last update still has a learning rate.
-            flags |= {"lr-scheduler": "polynomial_decay", "total-num-update": updates + 1}
-            flags["warmup-updates"] = int(WARM_UP_SHARE * updates)
-        return Stage(name, self._command_line(flags, last={"max-epoch": epochs}), updates, parts)
-
-    def _command_line(self, flags: Flags, last: Flags | None = None) -> list[str]:
-        common: Flags = {
-            "task": "triplet_pair_caption",
-            "criterion": "joint_gumbel",
-            "optimizer": "fused_adam",
-            "seed": self._settings.seed,
-            "required-batch-size-multiple": 1,
-            "batch-size-valid": 128,
-            "best-checkpoint-metric": "cider",
-            "maximize-best-checkpoint-metric": True,
-            "no-epoch-checkpoints": True,
-        }
-        own = _as_words(common | self._preset.every_stage | flags)
-        return [*own, *_flags_for(str(flags["arch"]), self._settings.fairseq_flags), *_as_words(last or {})]
-
-
-PARTS = ("captioner", "translator")
-METHODS: dict[str, Callable[[Planner], list[Stage]]] = {
-    "joint": Planner.joint,
-    "pipeline": Planner.pipeline,
-    "monolingual": Planner.monolingual,
-}
-STREAMS_OF = {
-    "joint": (PHOTO_TO_PIVOT, PIVOT_TO_TARGET, PHOTO_TO_TARGET),
-    "pipeline": (PHOTO_TO_PIVOT, PIVOT_TO_TARGET),
-    "monolingual": (PHOTO_TO_TARGET,),
-}
-_FOREIGN_FLAGS = {
-    "attention_captioner": ("--translator-",),
-    "attention_translator": ("--captioner-", "--normalize-features"),
-}
+def plan(data: Path, manifest: Manifest, settings: Settings) -> list[Stage]:
+    if "valid" not in manifest.tables:
+        raise UserError("there is no validation set", "Add [valid] to corpus.toml, and prepare again.", data)
+    method, possible = METHODS[settings.method], possible_methods(manifest)
+    if settings.method not in possible:
+        lacking = next(stream for stream in method.streams if not stream.is_in(manifest))
+        others = f"this data allows --method {' or '.join(possible)}" if possible else "no method can without it"
+        problem = f"the method {settings.method} cannot train on this data"
+        raise UserError(problem, f"It needs {lacking.needs}; {others}.", data)
+    build = StageBuilder(manifest, settings)
+    stages = method.stages(build)
+    build.user.check_used({stage.name: stage.holds for stage in stages})
+    return stages
 
 
 def possible_methods(manifest: Manifest) -> list[str]:
-    return [method for method in METHODS if all(Mix().epoch(manifest, stream) for stream in STREAMS_OF[method])]
+    return [name for name, method in METHODS.items() if all(stream.is_in(manifest) for stream in method.streams)]
 
 
-def _amounts(words: list[str]) -> argparse.Namespace:
-    """The flags that decide how many updates there are. The user's count too, or the schedule would miss its end."""
-    parser = argparse.ArgumentParser(prog="captrans train --", add_help=False, allow_abbrev=False)
-    for flag in ("batch-size", "max-tokens", "max-epoch", "max-update", "max-translation-pairs"):
-        parser.add_argument(f"--{flag}", type=int, default=0)
-    for flag in ("update-freq", "triplet-repeats"):
-        parser.add_argument(f"--{flag}", type=int, default=1)
-    parser.add_argument("--lr-scheduler")
-    return parser.parse_known_args(words)[0]
+def _monolingual(build: StageBuilder) -> list[Stage]:
+    flags: Flags = {"arch": "attention_captioner", "caption-language": "target", **build.preset.captioner_shape}
+    return [build.training("monolingual", PHOTO_TO_TARGET, build.preset.monolingual, flags, holds=("captioner",))]
 
 
-def _as_words(flags: Flags) -> list[str]:
-    return [word for flag, value in flags.items() for word in ([f"--{flag}", str(value)][: 1 if value is True else 2])]
+def _pipeline(build: StageBuilder) -> list[Stage]:
+    return [_captioner(build), _translator(build), build.assembly("pipeline", _both_parts(build), BOTH_PARTS)]
 
 
-def _flags_for(architecture: str, words: list[str]) -> list[str]:
-    """The user's flags, less those that shape a part which this architecture lacks."""
-    kept, keeping = [], True
-    for word in words:
-        if word.startswith("--"):
-            keeping = not word.startswith(_FOREIGN_FLAGS.get(architecture, ()))
-        if keeping:
-            kept.append(word)
-    return kept
+def _joint(build: StageBuilder) -> list[Stage]:
+    flags, holds = _both_parts(build) | build.preset.joint_loss, ("joint", "several losses")
+    joint = build.training("joint", PHOTO_TO_TARGET, build.preset.joint, flags, holds=holds, parts=BOTH_PARTS)
+    return [_captioner(build), _translator(build), joint]
+
+
+def _dual_attention(build: StageBuilder, *, cycle: bool) -> list[Stage]:
+    """The captioner has learnt from all the pivot captions, and is left as it is."""
+    preset, holds = build.preset, ("dual", "several losses")
+    flags: Flags = {"arch": "dual_attention_captioner", **preset.captioner_shape, **preset.dual_shape}
+    flags |= {"caption-weight": 0, "cycle-weight": preset.cycle_weight if cycle else 0}
+    dual = build.training("dual", WHOLE_TRIPLETS, preset.dual, flags, holds=holds, parts=("captioner",))
+    return [_captioner(build), dual]
+
+
+def _language_pivot(build: StageBuilder) -> list[Stage]:
+    """The autoencoder serves the second tie alone, so without that tie, or without target text, it is not trained."""
+    preset, holds = build.preset, ("ties", "several losses")
+    width = preset.translator_shape.get("translator-dim", 512)  # the tied embeddings all have the translator's
+    one_vector: Flags = {"captioner-dim": width, "captioner-one-vector": True}
+    autoencoder: Flags = {"autoencoder-dim": width, **preset.autoencoder_shape}
+    flags = _both_parts(build) | one_vector | autoencoder
+    flags |= {"arch": "language_pivot_captioner", "criterion": "tied_embeddings"}
+    if not TARGET_TO_TARGET.is_in(build.manifest):
+        flags["target-tie-weight"] = 0
+
+    stages = [_captioner(build, one_vector), _translator(build)]
+    if not _is_zero(build.user.apply(flags, "ties", holds).get("target-tie-weight")):
+        alone: Flags = {"arch": "sentence_autoencoder", **autoencoder}
+        stages += [build.training("autoencoder", TARGET_TO_TARGET, preset.autoencoder, alone, holds=("autoencoder",))]
+    parts = tuple(stage.name for stage in stages)
+    ties = build.training("ties", PIVOT_TO_TARGET, preset.ties, flags, holds=(*holds, "autoencoder"), parts=parts)
+    return [*stages, ties]
+
+
+def _captioner(build: StageBuilder, changes: Flags | None = None) -> Stage:
+    flags: Flags = {"arch": "attention_captioner", **build.preset.captioner_shape, **(changes or {})}
+    return build.training("captioner", PHOTO_TO_PIVOT, build.preset.captioner, flags, holds=("captioner",))
+
+
+def _translator(build: StageBuilder) -> Stage:
+    flags: Flags = {"arch": "attention_translator", **build.preset.translator_shape, **_mix(build)}
+    return build.training("translator", PIVOT_TO_TARGET, build.preset.translator, flags, holds=("translator",))
+
+
+def _both_parts(build: StageBuilder) -> Flags:
+    return {"arch": "pivot_captioner", **build.preset.captioner_shape, **build.preset.translator_shape, **_mix(build)}
+
+
+def _mix(build: StageBuilder) -> Flags:
+    triplets = build.manifest.rows("triplets")
+    if not build.preset.favour_captions or not triplets:
+        return {}
+    pairs = max(FEWEST_PAIRS, PAIRS_PER_TRIPLET * triplets)
+    return {"max-translation-pairs": pairs, "triplet-repeats": TRIPLET_REPEATS}
+
+
+def _is_zero(value: object) -> bool:
+    try:
+        return float(str(value)) == 0
+    except ValueError:
+        return False
+
+
+class Method(NamedTuple):
+    stages: Callable[[StageBuilder], list[Stage]]
+    streams: tuple[Stream, ...]  # that the data must have
+
+
+METHODS = {
+    "joint": Method(_joint, (PHOTO_TO_PIVOT, PIVOT_TO_TARGET, PHOTO_TO_TARGET)),
+    "pipeline": Method(_pipeline, (PHOTO_TO_PIVOT, PIVOT_TO_TARGET)),
+    "monolingual": Method(_monolingual, (PHOTO_TO_TARGET,)),
+    "dual-attention": Method(partial(_dual_attention, cycle=False), (WHOLE_TRIPLETS,)),
+    "cycle-attention": Method(partial(_dual_attention, cycle=True), (WHOLE_TRIPLETS,)),
+    "language-pivot": Method(_language_pivot, (PHOTO_TO_PIVOT, PIVOT_TO_TARGET)),
+}

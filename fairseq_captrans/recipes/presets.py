@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-Flags = dict[str, str | int | float | bool]  # fairseq's flags without their dashes; True for one without a value
+from fairseq_captrans.recipes.flags import Flags
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,15 @@ class Preset:
     translator: Training
     monolingual: Training
     joint: Training
+    dual: Training
+    autoencoder: Training
+    ties: Training
     captioner_shape: Flags = field(default_factory=dict)
     translator_shape: Flags = field(default_factory=dict)
+    dual_shape: Flags = field(default_factory=dict)
+    autoencoder_shape: Flags = field(default_factory=dict)
+    joint_loss: Flags = field(default_factory=dict)
+    cycle_weight: float = 1.0
     every_stage: Flags = field(default_factory=dict)
     decay: bool = False  # warm the learning rate up, then lower it linearly to 0
     favour_captions: bool = False  # the translator repeats the triplets, and reads only the pairs most like captions
@@ -47,13 +54,22 @@ def _translator(width: int, dropout: float) -> Flags:
     }
 
 
+def _dual(width: int, dropout: float) -> Flags:
+    return {"dual-dim": width, "dual-dropout": dropout, "dual-query-new-state": True, "dual-tie-embeddings": True}
+
+
 _DEFAULT = Preset(
     captioner=Training(5, 1.5e-3, 64, min_updates=1200),
     translator=Training(7, 3e-3, 64, min_updates=1200),
     monolingual=Training(10, 1.5e-3, 32, min_updates=600),
-    joint=Training(4, 4e-5, 32),
+    joint=Training(2, 4e-5, 32),
+    dual=Training(10, 3e-3, 32, min_updates=600),
+    autoencoder=Training(2, 3e-3, 64, min_updates=600),
+    ties=Training(2, 1.5e-3, 64, min_updates=400),
     captioner_shape=_captioner(384, 0.4) | {"captioner-feature-dropout": 0.25},
     translator_shape=_translator(256, 0.25),
+    dual_shape=_dual(256, 0.3) | {"dual-feature-dropout": 0.25},
+    autoencoder_shape={"autoencoder-dropout": 0.25, "autoencoder-tie-embeddings": True},
     every_stage={"label-smoothing": 0.1, "clip-norm": 1.0},
     decay=True,
     favour_captions=True,
@@ -67,6 +83,9 @@ PRESETS = {
         translator=Training(50, 4e-4, 32),
         monolingual=Training(50, 4e-4, 32),
         joint=Training(50, 4e-5, 32),
+        dual=Training(50, 4e-4, 32),
+        autoencoder=Training(50, 4e-4, 32),
+        ties=Training(50, 4e-4, 32),
         every_stage={"patience": 20, "max-caption-tokens": 50},
     ),
     "demo": replace(
@@ -75,8 +94,12 @@ PRESETS = {
         translator=Training(8, 8e-3, 64),
         monolingual=Training(40, 5e-3, 32),
         joint=Training(3, 2e-4, 32),
+        dual=Training(40, 8e-3, 32),
+        autoencoder=Training(4, 8e-3, 64),
+        ties=Training(4, 4e-3, 64),
         captioner_shape=_captioner(96, 0.1),
         translator_shape=_translator(64, 0.1),
+        dual_shape=_dual(64, 0.1),
         every_stage={"clip-norm": 1.0, "max-caption-tokens": 16},
     ),
     "tiny": replace(
@@ -85,8 +108,12 @@ PRESETS = {
         translator=Training(2, 1e-2, 32),
         monolingual=Training(2, 1e-2, 32),
         joint=Training(1, 1e-3, 32),
+        dual=Training(2, 1e-2, 32),
+        autoencoder=Training(1, 1e-2, 32),
+        ties=Training(1, 1e-3, 32),
         captioner_shape=_captioner(32, 0.1),
         translator_shape=_translator(32, 0.1),
+        dual_shape=_dual(32, 0.1),
         every_stage={"clip-norm": 1.0, "max-caption-tokens": 20},
     ),
 }

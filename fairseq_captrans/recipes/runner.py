@@ -19,8 +19,9 @@ from fairseq_captrans.files import link_or_copy, replacing, write_json
 from fairseq_captrans.progress import say
 from fairseq_captrans.recipes import continuation
 from fairseq_captrans.recipes.claim import claim
+from fairseq_captrans.recipes.flags import in_any_order
 from fairseq_captrans.recipes.launch import Cluster, run_stage, training_command
-from fairseq_captrans.recipes.methods import Planner, Settings, Stage, possible_methods
+from fairseq_captrans.recipes.methods import plan, possible_methods
 from fairseq_captrans.recipes.run_folder import (
     BEST_CHECKPOINT,
     EXTENDED_DATA,
@@ -30,6 +31,7 @@ from fairseq_captrans.recipes.run_folder import (
     read_run_record,
     stage_folder,
 )
+from fairseq_captrans.recipes.stages import Settings, Stage
 
 SECONDS_TO_WAIT_FOR_THE_FIRST_MACHINE = 600
 
@@ -42,14 +44,16 @@ def train(
     cluster: Cluster | None = None,
     reuse: Sequence[Path] = (),
     old_run: Path | None = None,
+    user_dir: Path | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Train what is not trained yet, and return each stage's result.
 
     `reuse` names runs to take equal stages from, and `old_run` one whose model the first stages start from.
+    `user_dir` is a fairseq plugin that builds on this one.
     """
     data, run = data.resolve(), run.resolve()
     manifest = read_manifest(data)
-    stages = Planner(data, manifest, settings).stages()
+    stages = plan(data, manifest, settings)
     say(f"training {settings.method}; the methods that this data allows: {', '.join(possible_methods(manifest))}")
     record = RunRecord(
         data=str(data),
@@ -58,7 +62,7 @@ def train(
         stages={stage.name: stage.flags for stage in stages},
         started_from=continuation.identify(old_run, manifest) if old_run else None,
     )
-    runner = _Runner(run / EXTENDED_DATA if old_run else data, run, record, cluster or Cluster())
+    runner = _Runner(run / EXTENDED_DATA if old_run else data, run, record, cluster or Cluster(), user_dir)
     if runner.cluster.machine_rank > 0:
         runner.assist(stages)
     else:
@@ -76,6 +80,7 @@ class _Runner:
     run: Path
     record: RunRecord
     cluster: Cluster
+    user_dir: Path | None
 
     def lead(self, stages: list[Stage], manifest: Manifest, donors: dict[Path, RunRecord]) -> None:
         finished = (self.run / BEST_CHECKPOINT).exists()
@@ -121,11 +126,12 @@ class _Runner:
         start = [f"--{part}-checkpoint={stage_folder(self.run, part) / BEST_CHECKPOINT}" for part in stage.parts]
         if self.record.started_from and not stage.parts:
             start = [f"--start-from={self.run / STARTING_MODEL}"]
-        return training_command(self.data, stage_folder(self.run, stage.name), [*start, *stage.flags], self.cluster)
+        folder = stage_folder(self.run, stage.name)
+        return training_command(self.data, folder, [*start, *stage.flags], self.cluster, self.user_dir)
 
     def _has_equal(self, donor: Path, theirs: RunRecord, stage: Stage) -> bool:
         def ingredients(record: RunRecord) -> tuple[Any, ...]:
-            flags = [record.stages.get(name) for name in (*stage.parts, stage.name)]
+            flags = [in_any_order(record.stages.get(name, [])) for name in (*stage.parts, stage.name)]
             return record.data_fingerprint, record.started_from, record.settings["ranks"], flags
 
         return ingredients(theirs) == ingredients(self.record) and _result_file(donor, stage).exists()

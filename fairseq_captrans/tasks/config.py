@@ -7,21 +7,25 @@ from typing import Any, Optional
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from omegaconf import II
 
+from fairseq_captrans.data.streams import TRAIN_ON
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.fairseq_commands.resuming import DEFAULT_SAVE_INTERVAL_MINUTES
 from fairseq_captrans.hardware import PRECISIONS
 from fairseq_captrans.models.base import option
 
 Precision: Any = ChoiceEnum(PRECISIONS)
+TrainOn: Any = ChoiceEnum(TRAIN_ON)
 
 
 @dataclass
 class TaskConfig(FairseqDataclass):
     data: str = option("", "a folder from `captrans prepare`")
-    captioner_checkpoint: str = option("", "start pivot_captioner's captioner from this checkpoint")
-    translator_checkpoint: str = option("", "start pivot_captioner's translator from this checkpoint")
+    captioner_checkpoint: str = option("", "start the model's captioner from this checkpoint")
+    translator_checkpoint: str = option("", "start the model's translator from this checkpoint")
+    autoencoder_checkpoint: str = option("", "start the model's autoencoder from this checkpoint")
     start_from: str = option("", "start from this run of `captrans train`, whose dictionaries may differ")
     save_interval_minutes: float = option(DEFAULT_SAVE_INTERVAL_MINUTES, "also save this often, unvalidated (0: never)")
+    train_on: TrainOn = option("all", "train on the triplets alone, or on everything but them")
     max_translation_pairs: int = option(0, "train on only this many pairs, those most like the captions (0: all)")
     triplet_repeats: int = option(1, "how many times each triplet counts among the translator's examples")
     triplet_share: Optional[float] = option(None, "share of triplets in the auxiliary batches (default: by size)")

@@ -1,4 +1,4 @@
-"""The weights that training starts from: an earlier run's, the two parts', or none."""
+"""The weights that training starts from: an earlier run's, its parts', or none."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.models.base import CaptransModel
-from fairseq_captrans.models.checkpoints import adopt_shape, load_part, read_checkpoint, read_part
+from fairseq_captrans.models.checkpoints import PARTS, adopt_shape, load_part, read_checkpoint, read_part
 from fairseq_captrans.models.warm_start import copy_weights
 from fairseq_captrans.recipes.run_folder import BEST_CHECKPOINT
 from fairseq_captrans.tasks.config import TaskConfig
@@ -18,15 +18,16 @@ logger = logging.getLogger(__name__)
 
 
 class StartingPoint:
-    def __init__(self, cfg: TaskConfig, *, is_joint: bool) -> None:
-        paths = {"captioner": cfg.captioner_checkpoint, "translator": cfg.translator_checkpoint}
-        if any(paths.values()) and not is_joint:
-            raise UserError("only --arch pivot_captioner starts from its parts", "Use --finetune-from-model.")
-        self._parts = {part: read_part(Path(path), part) for part, path in paths.items() if path}
+    def __init__(self, cfg: TaskConfig, architecture: type[CaptransModel]) -> None:
+        paths = {part: Path(path) for part in PARTS if (path := getattr(cfg, f"{part}_checkpoint"))}
+        for part in paths.keys() - set(architecture.parts):
+            remedy = "Leave it out. To start a whole model from a checkpoint, use --finetune-from-model."
+            raise UserError(f"this architecture takes no --{part}-checkpoint", remedy)
+        self._parts = {part: read_part(path, part) for part, path in paths.items()}
         self._old = read_checkpoint(Path(cfg.start_from, BEST_CHECKPOINT)) if cfg.start_from else None
 
     def shape(self, model_cfg: Any) -> None:
-        for part in ("captioner", "translator"):
+        for part in PARTS:
             checkpoint = self._parts.get(part, self._old)
             if checkpoint and checkpoint.holds(part) and f"{part}_dim" in model_cfg:
                 adopt_shape(model_cfg, part, checkpoint)

@@ -1,4 +1,4 @@
-"""`--task triplet_pair_caption`: trains the joint model or either part. The architecture says which."""
+"""`--task triplet_pair_caption`: trains any of the systems, or one of their parts. The architecture says which."""
 
 from __future__ import annotations
 
@@ -12,22 +12,20 @@ from fairseq.models import ARCH_MODEL_REGISTRY
 from fairseq.tasks import FairseqTask, register_task
 from omegaconf import OmegaConf
 
-from fairseq_captrans.data.epochs import Draw, Epochs
-from fairseq_captrans.data.examples import Batch, Examples, tensors
+from fairseq_captrans.data.epochs import Epochs
+from fairseq_captrans.data.examples import Batch, tensors
 from fairseq_captrans.data.folder import DataFolder, check_features
-from fairseq_captrans.data.streams import PHOTO_TO_PIVOT, PHOTO_TO_TARGET, PIVOT_TO_TARGET, Mix, Stream
+from fairseq_captrans.data.streams import PHOTO_TO_TARGET, Mix
+from fairseq_captrans.data.training import SAMPLE_SPLIT, TrainingData
 from fairseq_captrans.decoding.beam import Search
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.hardware import autocast
 from fairseq_captrans.models.base import CaptransModel
 from fairseq_captrans.models.checkpoints import read_checkpoint
-from fairseq_captrans.models.pivot import PivotCaptioner
 from fairseq_captrans.tasks.config import TaskConfig, check_training_options
 from fairseq_captrans.tasks.generation import Detokenizer, Generator, search_from_options
 from fairseq_captrans.tasks.starting_point import StartingPoint
 from fairseq_captrans.tasks.validation import ValidationCaptions
-
-AUXILIARY_STREAMS = {"caption": PHOTO_TO_PIVOT, "translation": PIVOT_TO_TARGET}
 
 
 @register_task("triplet_pair_caption", dataclass=TaskConfig)
@@ -38,8 +36,15 @@ class TripletPairCaptionTask(FairseqTask):
         super().__init__(cfg)
         self.data = DataFolder(Path(cfg.data))
         self.precision = str(cfg.precision)
-        self._stream, self._is_joint = PHOTO_TO_TARGET, True
-        self._references: dict[str, list[list[str]]] = {}  # by split
+        mix = Mix(
+            train_on=str(cfg.train_on),
+            max_translation_pairs=cfg.max_translation_pairs,
+            triplet_repeats=cfg.triplet_repeats,
+            triplet_share=cfg.triplet_share,
+        )
+        self.training = TrainingData(self.data, mix)
+        self._stream = PHOTO_TO_TARGET
+        self._references: dict[str, dict[int, list[str]]] = {}  # by split and row
         self._epoch_batches: Any = None
         self._validation = ValidationCaptions()
         if cfg.path:  # fairseq-generate asks for the dictionaries before it loads the model
@@ -51,7 +56,7 @@ class TripletPairCaptionTask(FairseqTask):
 
     @property
     def source_dictionary(self) -> Dictionary | None:
-        return None if self._stream.reads_photos else self.pivot_dictionary
+        return None if self._stream.reads_photos else self.data.dictionaries[self._stream.reads]
 
     @property
     def target_dictionary(self) -> Dictionary:
@@ -65,7 +70,7 @@ class TripletPairCaptionTask(FairseqTask):
         start = None
         if not from_checkpoint:
             check_training_options(self.cfg)
-            start = StartingPoint(self.cfg, is_joint=self._is_joint)
+            start = StartingPoint(self.cfg, self._architecture)
             start.shape(cfg)
 
         manifest = self.data.manifest
@@ -86,55 +91,30 @@ class TripletPairCaptionTask(FairseqTask):
         architecture = ARCH_MODEL_REGISTRY.get(model_cfg._name)
         if architecture is None or not issubclass(architecture, CaptransModel):
             known = ", ".join(name for name, cls in ARCH_MODEL_REGISTRY.items() if issubclass(cls, CaptransModel))
-            raise UserError(f"this task cannot use the architecture {model_cfg._name}", f"It knows: {known}.")
-        self._stream, self._is_joint = architecture.stream(model_cfg), issubclass(architecture, PivotCaptioner)
+            raise UserError(
+                f"this task cannot use the architecture {model_cfg._name}",
+                f"It knows: {known}. For that of a plugin, give --user-dir.",
+            )
+        self._architecture, self._stream = architecture, architecture.stream(model_cfg)
+        self._training_streams = architecture.training_streams(model_cfg)
 
     # The data
 
     def load_dataset(self, split: str, combine: bool = False, task_cfg: Any = None, **kwargs: Any) -> None:
         if split == "train":
-            self.datasets[split] = self._training_epochs(kwargs.get("epoch", 1))
-            return
-        table = self.data.held_out_table(split, self._stream)
-        self.datasets[split] = self.data.examples(table, self._stream, split=split)
-        self._references[split] = self.data.references(table, self._stream.writes)
-
-    def _training_epochs(self, epoch: int) -> Epochs:
-        """An epoch is one pass over the model's own stream. The auxiliary streams are drawn to the same size."""
-        cfg, manifest = self.cfg, self.data.manifest
-        mix = Mix(
-            max_translation_pairs=cfg.max_translation_pairs,
-            triplet_repeats=cfg.triplet_repeats,
-            triplet_share=cfg.triplet_share,
-        )
-        main = self._stream
-        if self._is_joint and not mix.epoch(manifest, main):  # pairs alone: they still train or assemble a pipeline
-            main = PHOTO_TO_PIVOT
-        counts = mix.epoch(manifest, main)
-        if not counts:
-            raise UserError(
-                "there is nothing here for this model to learn", f"It needs {self._stream.needs}.", cfg.data
+            self.datasets[split] = self.training.epochs(
+                next(filter(self.training.has, self._training_streams), self._training_streams[0]),
+                self._architecture.auxiliary_streams,
+                seed=self.cfg.seed,
+                pool=self.cfg.length_pool,
+                first=kwargs.get("epoch", 1),
             )
-
-        def draw(stream: Stream, weights: dict[str, Any], number: int) -> Draw:
-            corpora = {name: self._corpus(name, stream) for name in weights}
-            seed = cfg.seed * (1 + len(AUXILIARY_STREAMS)) + number  # no two streams of any two seeds share one
-            return Draw(corpora, weights, size=sum(counts.values()), seed=seed, pool=cfg.length_pool)
-
-        auxiliary = {
-            name: draw(stream, weights, number)
-            for number, (name, stream) in enumerate(AUXILIARY_STREAMS.items(), 1)
-            if self._is_joint and (weights := mix.auxiliary_weights(manifest, stream))
-        }
-        return Epochs(draw(main, counts, 0), auxiliary, epoch)
-
-    @property
-    def has_target_captions(self) -> bool:
-        return bool(Mix().epoch(self.data.manifest, PHOTO_TO_TARGET))
-
-    def _corpus(self, table: str, stream: Stream) -> Examples:
-        limit = self.cfg.max_translation_pairs if table == "translations" else 0
-        return self.data.examples(self.data.manifest.tables[table], stream, most_like_captions=limit or None)
+        elif split == SAMPLE_SPLIT:
+            self.datasets[split], self._references[split] = self.training.sample(self._stream)
+        else:
+            table = self.data.held_out_table(split, self._stream)
+            self.datasets[split] = self.data.examples(table, self._stream, split=split)
+            self._references[split] = dict(enumerate(self.data.references(table, self._stream.writes)))
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
         batches = super().get_batch_iterator(dataset, *args, **kwargs)

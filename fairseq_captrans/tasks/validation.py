@@ -9,11 +9,11 @@ from fairseq_captrans.metrics.scores import cider
 
 class ValidationCaptions:
     def __init__(self) -> None:
-        self._references: list[list[str]] = []
+        self._references: dict[int, list[str]] = {}
         self._by_row: dict[int, str] = {}
 
-    def add(self, rows: list[int], captions: list[str], references: list[list[str]]) -> None:
-        """`references` are those of the whole set."""
+    def add(self, rows: list[int], captions: list[str], references: dict[int, list[str]]) -> None:
+        """`references` are those of the whole set, by row."""
         self._references = references
         self._by_row.update(zip(rows, captions, strict=True))
 

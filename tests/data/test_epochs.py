@@ -3,6 +3,7 @@ from collections import Counter
 
 import pytest
 
+from fairseq_captrans.data.streams import PHOTO_TO_TARGET
 from fairseq_captrans.modules.symbols import PAD
 
 SMALL_LOADER = {"max_sentences": 8, "num_workers": 1}
@@ -72,3 +73,18 @@ def test_sorting_by_length_saves_padding(system):
         return sum(int((batch["target"] == PAD).sum()) for batch in batches)
 
     assert padding("") < padding("--length-pool 1") / 2
+
+
+@pytest.mark.parametrize(("train_on", "triplets", "pairs"), [("triplets", 40, 0), ("pairs", 0, 120), ("all", 40, 120)])
+def test_training_on_the_triplets_or_the_pairs_alone(system, train_on, triplets, pairs):
+    translator = system("attention_translator", f"--train-on {train_on}")
+    own = set(triplet_sentences(translator, "target"))
+    assert Counter(target in own for target in drawn(translator, 1, 0)) == Counter({True: triplets, False: pairs})
+
+
+def test_the_sample_of_training_photos_is_scored_against_their_own_captions(system, monkeypatch):
+    monkeypatch.setattr("fairseq_captrans.data.training.SAMPLE_SIZE", 10)
+    task = system().task
+    examples, references = task.training.sample(PHOTO_TO_TARGET)
+    assert len(examples) == 10
+    assert references == {row.id: [task.data.ids_to_text(row.target.tolist(), "target")] for row in examples}

@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from benchmarks import plain
+from fairseq_captrans.modules.encoders import Encoding
 from fairseq_captrans.modules.network import shift_right
 from fairseq_captrans.modules.symbols import PAD
 from tests.helpers import PIVOT_WORDS, TARGET_WORDS, gradients, networks, photos, sentences
@@ -63,7 +64,7 @@ def test_the_translators_attention_can_focus_on_one_word():
     with torch.no_grad():
         attention.key.weight.fill_(1)
         attention.score.weight.fill_(1)
-    memory = attention.remember(values, torch.zeros(1, 20, dtype=torch.bool))
+    memory = attention.remember(Encoding(values, torch.zeros(1, 20, dtype=torch.bool), values[:, 0]))
     _, weights = attention(torch.zeros(1, 8, dtype=torch.float64), memory)
     assert weights[0, 7] > 0.99
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import product
 
 import pytest
 from fairseq import options
@@ -7,14 +8,16 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq_captrans import register
 from fairseq_captrans.corpus.manifest import read_manifest
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.recipes.methods import METHODS, Planner, Settings
+from fairseq_captrans.recipes import methods
+from fairseq_captrans.recipes.methods import METHODS
 from fairseq_captrans.recipes.presets import PRESETS
+from fairseq_captrans.recipes.stages import Settings
 
 
 def plan(data, manifest=None, **settings):
     """Each stage's flags as fairseq understands them."""
     register()
-    stages = Planner(data, manifest or read_manifest(data), Settings(**settings)).stages()
+    stages = methods.plan(data, manifest or read_manifest(data), Settings(**settings))
     return {s.name: options.parse_args_and_arch(options.get_training_parser(), [str(data), *s.flags]) for s in stages}
 
 
@@ -29,8 +32,7 @@ def test_the_paper_preset_has_the_papers_values(tiny_data):
     assert (joint.label_smoothing, joint.max_translation_pairs, joint.triplet_repeats) == (0, 0, 1)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("method", "preset"), [*product(METHODS, ["default"]), *product(["language-pivot"], PRESETS)])
 def test_every_stage_is_capped_and_chooses_by_the_highest_cider(tiny_data, method, preset):
     for stage in plan(tiny_data, method=method, preset=preset, max_epoch=1).values():
         assert stage.max_epoch == 1 or stage.max_update == 1
@@ -58,5 +60,59 @@ def test_a_method_without_its_data_is_refused_before_any_stage(tiny_data):
     pairs_only = replace(
         manifest, tables={name: table for name, table in manifest.tables.items() if name != "triplets"}
     )
-    with pytest.raises(UserError, match=r"joint cannot train on this data\n.*this data allows --method pipeline\."):
+    with pytest.raises(
+        UserError, match=r"joint cannot train on this data\n.*this data allows --method pipeline or language-pivot\."
+    ):
         plan(tiny_data, pairs_only, method="joint")
+
+
+def flags_by_stage(data, method, flags, manifest=None):
+    stages = methods.plan(data, manifest or read_manifest(data), Settings(method=method, fairseq_flags=flags.split()))
+    return {stage.name: " ".join(stage.flags) for stage in stages}
+
+
+def test_the_joint_stages_options_leave_the_parts_equal_so_that_they_can_be_shared(tiny_data):
+    plain = flags_by_stage(tiny_data, "joint", "")
+    varied = flags_by_stage(tiny_data, "joint", "--caption-weight 0 --gumbel-scale=0.3 joint: --lr 0.5")
+    assert [name for name in plain if plain[name] != varied[name]] == ["joint"]
+    assert "--caption-weight 0" in varied["joint"]
+    assert flags_by_stage(tiny_data, "cycle-attention", "--cycle-norm l1")["captioner"] == plain["captioner"]
+
+
+def test_a_stages_own_flag_wins_wherever_it_stands_and_a_presets_can_be_taken_away(tiny_data):
+    stages = flags_by_stage(tiny_data, "pipeline", "translator: --seed 3 all: --seed 2 --without label-smoothing")
+    assert ["--seed 3" in flags for flags in stages.values()] == [False, True, False]
+    assert not any("--label-smoothing" in flags or "--seed 1" in flags for flags in stages.values())
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--cycle-weight 1", "--cycle-weight concerns none of the stages captioner, translator, joint"),
+        ("jiont: --lr 1", "no stage 'jiont'"),
+        ("0.1 --lr", "follows no flag"),
+        ("--batch-size many", "cannot be many"),
+        ("--train-on photos", "cannot be photos"),
+    ],
+)
+def test_flags_that_would_do_nothing_are_refused(tiny_data, flags, message):
+    with pytest.raises(UserError, match=message):
+        flags_by_stage(tiny_data, "joint", flags)
+
+
+@pytest.mark.parametrize(
+    ("train_on", "updates"), [("pairs", [9, 12, 1]), ("triplets", [4, 12, 1]), ("all", [13, 24, 1])]
+)
+def test_the_schedule_fits_the_data_that_is_trained_on(tiny_data, train_on, updates):
+    settings = Settings(method="pipeline", max_epoch=1, fairseq_flags=["--batch-size", "10", "--train-on", train_on])
+    assert [stage.updates for stage in methods.plan(tiny_data, read_manifest(tiny_data), settings)] == updates
+
+
+def test_the_autoencoder_is_trained_only_for_a_second_tie_that_has_text(tiny_data):
+    assert "autoencoder" in flags_by_stage(tiny_data, "language-pivot", "")
+    assert "autoencoder" not in flags_by_stage(tiny_data, "language-pivot", "--target-tie-weight 0.0")
+    manifest = read_manifest(tiny_data)
+    pairs = replace(manifest, tables={name: table for name, table in manifest.tables.items() if name != "triplets"})
+    stages = flags_by_stage(tiny_data, "language-pivot", "", pairs)
+    assert list(stages) == ["captioner", "translator", "ties"]
+    assert "--target-tie-weight 0 " in stages["ties"]

@@ -35,8 +35,8 @@ def test_other_settings_other_data_and_other_folders_are_refused(demo, tiny_data
 
 
 def test_a_failing_stage_is_reported_with_its_cause_and_its_log(tiny_data, captrans, tmp_path):
-    message = captrans("train", tiny_data, "-o", tmp_path, *MONOLINGUAL, "--", "--triplet-share", "7", status=2).stderr
-    assert "train.log: the stage 'monolingual' stopped: --triplet-share cannot be 7.0\nGive a number" in message
+    message = captrans("train", tiny_data, "-o", tmp_path, *MONOLINGUAL, "--", "--valid-beam", "0", status=2).stderr
+    assert "train.log: the stage 'monolingual' stopped: --valid-beam cannot be 0\nGive 1 or more" in message
     assert "not finished" in captrans("evaluate", tmp_path, status=2).stderr
 
 

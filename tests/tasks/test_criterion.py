@@ -35,6 +35,43 @@ def test_the_joint_loss_alone_reaches_every_weight_of_the_captioner(system):
     assert [name for name, p in joint.model.named_parameters() if p.grad is None or not p.grad.any()] == []
 
 
+def moved(joint):
+    joint.criterion(joint.model, joint.batches()[0])[0].backward()
+    return {name.split(".")[0] for name, p in joint.model.named_parameters() if p.grad is not None and p.grad.any()}
+
+
+@pytest.mark.parametrize("part", ["captioner", "translator"])
+def test_the_joint_loss_can_move_one_part_alone_while_the_other_keeps_its_own_loss(system, part):
+    assert moved(system(flags=f"--caption-weight 0 --translation-weight 0 --joint-moves {part}")) == {part}
+    assert moved(system(flags=f"--joint-moves {part}")) == {"captioner", "translator"}
+
+
+def test_a_sample_without_noise_and_dropout_is_always_the_same_and_dropout_comes_back(system):
+    def repeats(flags):
+        joint = system(flags=f"--translator-dropout 0 {flags}")
+        batch = joint.batches()[0]
+        logs = [joint.criterion(joint.model, batch)[2] for _ in range(2)]
+        return [logs[0][name] == logs[1][name] for name in ("joint_loss", "caption_loss")]
+
+    assert repeats("--gumbel-scale 0 --gumbel-without-dropout") == [True, False]
+    assert repeats("--gumbel-scale 0") == repeats("--gumbel-scale 0.5 --gumbel-without-dropout") == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("arch", "flags", "message"),
+    [
+        ("pivot_captioner", "--joint-weight 0 --caption-weight 0 --translation-weight 0", "nothing to learn"),
+        ("pivot_captioner", "--train-on pairs", "nothing for the joint loss"),
+        ("pivot_captioner", "--criterion tied_embeddings", "cannot train this architecture"),
+        ("language_pivot_captioner", "", "needs --criterion tied_embeddings"),
+        ("dual_attention_captioner", "--train-on pairs", r"It needs \[\[triplets\]\]"),
+    ],
+)
+def test_an_objective_that_the_model_or_the_data_cannot_serve_is_refused(system, arch, flags, message):
+    with pytest.raises(UserError, match=message):
+        moved(system(arch, flags))
+
+
 def test_the_whole_loss_passes_through_one_call_of_forward(system):
     """torch's DistributedDataParallel would not average the gradients otherwise."""
     joint, outputs = system(), []
@@ -54,7 +91,7 @@ def test_the_validation_loss_has_no_noise(system):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--joint-weight 0 --caption-weight 0 --translation-weight 0", "nothing to learn"),
+        ("--caption-weight -1", "--caption-weight cannot be -1"),
         ("--gumbel-temperature 0", "must be above 0"),
         ("--best-checkpoint-metric cider", "worst CIDEr"),
         ("--restore-file mistyped.pt", "no such checkpoint"),

@@ -1,0 +1,96 @@
+"""fairseq's flags as data, so that a user's can replace a preset's, and reach only the stages that they concern."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from fairseq_captrans.errors import UserError
+
+Flags = dict[str, str | int | float | bool | tuple[str, ...]]  # without their dashes; True for one without a value
+Holdings = Mapping[str, Collection[str]]  # what each stage holds, by its name
+
+REMOVE = "without"
+EVERY_STAGE = "all"
+
+# What a stage must hold for a flag to concern it, by the flag's beginning. The first match counts.
+_CONCERNS = {
+    ("autoencoder-weight", "pivot-tie-", "target-tie-"): "ties",
+    ("captioner-", "normalize-features"): "captioner",
+    ("translator-", "max-translation-pairs", "triplet-repeats"): "translator",
+    ("autoencoder-",): "autoencoder",
+    ("dual-", "cycle-"): "dual",
+    ("joint-", "gumbel-"): "joint",
+    ("caption-weight", "translation-weight", "triplet-share"): "several losses",
+}
+
+
+class UserFlags:
+    """The words after `captrans train ... --`. Those that follow a word `STAGE:` are for that stage alone.
+
+    `all:` ends that, and `--without NAME...` takes a preset's flags away.
+    """
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self._given: list[tuple[str, str, list[str]]] = []  # the stage, the flag, and its values
+        stage, values = EVERY_STAGE, None
+        for word in words:
+            if re.fullmatch(r"[a-z][a-z-]*:", word):
+                stage, values = word[:-1], None
+            elif found := re.fullmatch(r"--([^=]+)(?:=(.*))?|-(a)", word, re.DOTALL):
+                values = [] if found[2] is None else [found[2]]
+                self._given.append((stage, found[1] or "arch", values))
+            elif values is None:
+                raise UserError(f"{word!r} follows no flag", "After --, give fairseq's flags, such as --lr 1e-3.")
+            else:
+                values.append(word)
+
+    def apply(self, flags: Flags, stage: str, holds: Collection[str]) -> Flags:
+        """`flags`, as the user wants them in a stage that holds these things."""
+        flags = dict(flags)
+        for scope, flag, values in sorted(self._given, key=lambda given: given[0] != EVERY_STAGE):
+            if scope != stage and (scope != EVERY_STAGE or not _concerns(flag, holds)):
+                continue
+            if flag == REMOVE:
+                flags = {name: value for name, value in flags.items() if name not in values}
+            else:
+                flags[flag] = values[0] if len(values) == 1 else tuple(values) or True
+        return flags
+
+    def check_used(self, stages: Holdings) -> None:
+        """A flag that reached no stage would leave the user believing in a setting that never applied."""
+        for scope, flag, _ in self._given:
+            if _reaches(scope, flag, stages):
+                continue
+            if scope != EVERY_STAGE:
+                raise UserError(f"there is no stage {scope!r} here", f"The stages are: {', '.join(stages)}.")
+            raise UserError(f"--{flag} concerns none of the stages {', '.join(stages)}", "Leave it out.")
+
+    def words_for(self, stages: Holdings) -> list[str]:
+        """Only the flags that reach one of `stages`, as words that any others may follow."""
+        words, stage = [], EVERY_STAGE
+        for scope, flag, values in self._given:
+            if _reaches(scope, flag, stages):
+                words += [f"{scope}:"] * (scope != stage) + [f"--{flag}", *values]
+                stage = scope
+        return words + [f"{EVERY_STAGE}:"] * (stage != EVERY_STAGE)
+
+
+def as_words(flags: Flags) -> list[str]:
+    words = []
+    for flag, value in flags.items():
+        words += [f"--{flag}", *(() if value is True else value if isinstance(value, tuple) else [str(value)])]
+    return words
+
+
+def in_any_order(words: Sequence[str]) -> list[str]:
+    """A form in which command lines with the same flags are equal."""
+    return sorted("\0".join(["", *words]).split("\0--"))
+
+
+def _reaches(scope: str, flag: str, stages: Holdings) -> bool:
+    return any(_concerns(flag, holds) for holds in stages.values()) if scope == EVERY_STAGE else scope in stages
+
+
+def _concerns(flag: str, holds: Collection[str]) -> bool:
+    return next((needed in holds for beginnings, needed in _CONCERNS.items() if flag.startswith(beginnings)), True)

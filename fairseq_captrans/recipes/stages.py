@@ -1,0 +1,113 @@
+"""From a preset, the data's size and the user's flags to one stage's command line."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from fairseq_captrans.corpus.manifest import Manifest
+from fairseq_captrans.data.streams import TRAIN_ON, Mix, Stream
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.recipes.flags import Flags, UserFlags, as_words
+from fairseq_captrans.recipes.presets import PRESETS, Training
+
+MOST_EPOCHS = 50
+WARM_UP_SHARE = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """All that decides a run's result, beside its data."""
+
+    method: str = "joint"
+    preset: str = "default"
+    seed: int = 1
+    max_epoch: int | None = None
+    ranks: int = 1
+    fairseq_flags: list[str] = field(default_factory=list)  # as `UserFlags` reads them
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    flags: list[str]  # for fairseq-train, less the paths
+    updates: int
+    holds: tuple[str, ...]  # its networks and losses, which decide the flags that concern it
+    parts: tuple[str, ...] = ()  # the earlier stages whose best checkpoints it starts from
+    learns: bool = True
+
+
+class StageBuilder:
+    def __init__(self, manifest: Manifest, settings: Settings) -> None:
+        self.manifest, self.settings, self.preset = manifest, settings, PRESETS[settings.preset]
+        self.user = UserFlags(settings.fairseq_flags)
+
+    def training(
+        self,
+        name: str,
+        stream: Stream,
+        training: Training,
+        flags: Flags,
+        *,
+        holds: tuple[str, ...],
+        parts: tuple[str, ...] = (),
+    ) -> Stage:
+        """The user's flags count towards the number of updates too, or the schedule would miss its end."""
+        ranks, holds = self.settings.ranks, (*parts, *holds)
+        flags = flags | {"lr": training.learning_rate, "batch-size": math.ceil(training.batch_size / ranks)}
+        flags = self._complete(flags, name, holds)
+        examples = sum(_mix(flags).epoch(self.manifest, stream).values())
+        batch = _count(flags, "batch-size") * _count(flags, "update-freq", 1) * ranks
+        per_epoch, max_update = math.ceil(max(1, examples) / max(1, batch)), _count(flags, "max-update")
+
+        usual_epochs = max(training.epochs, min(MOST_EPOCHS, math.ceil(training.min_updates / per_epoch)))
+        epochs = _count(flags, "max-epoch") or math.ceil(max_update / per_epoch) or usual_epochs
+        epochs = min(epochs, self.settings.max_epoch or epochs)
+        updates = min(epochs * per_epoch, max_update or epochs * per_epoch)
+        schedule: Flags = {}
+        if self.preset.decay and "lr-scheduler" not in flags:
+            if "max-tokens" in flags and not max_update:
+                raise UserError("--max-tokens hides how long the learning rate must last", "Add --max-update.")
+            # One past the end, so that the last update still has a learning rate.
+            schedule = {"lr-scheduler": "polynomial_decay", "total-num-update": updates + 1}
+            schedule["warmup-updates"] = int(WARM_UP_SHARE * updates)
+        return Stage(name, as_words(schedule | flags | {"max-epoch": epochs}), updates, holds, parts)
+
+    def assembly(self, name: str, flags: Flags, parts: tuple[str, ...]) -> Stage:
+        """A stage that changes no weight. It puts the parts in one checkpoint, and scores them together."""
+        flags = self._complete(flags | {"batch-size": 8, "no-save-optimizer-state": True}, name, parts)
+        return Stage(
+            name, as_words(flags | {"joint-weight": 0, "lr": 0, "max-update": 1}), 1, parts, parts, learns=False
+        )
+
+    def _complete(self, flags: Flags, stage: str, holds: tuple[str, ...]) -> Flags:
+        common: Flags = {
+            "task": "triplet_pair_caption",
+            "criterion": "joint_gumbel",
+            "optimizer": "fused_adam",
+            "seed": self.settings.seed,
+            "required-batch-size-multiple": 1,
+            "batch-size-valid": 128,
+            "best-checkpoint-metric": "cider",
+            "maximize-best-checkpoint-metric": True,
+            "no-epoch-checkpoints": True,
+        }
+        return self.user.apply(common | self.preset.every_stage | flags, stage, holds)
+
+
+def _mix(flags: Flags) -> Mix:
+    train_on = flags.get("train-on", "all")
+    if train_on not in TRAIN_ON:
+        raise UserError(f"--train-on cannot be {train_on}", f"Choose one of: {', '.join(TRAIN_ON)}.")
+    return Mix(
+        train_on=str(train_on),
+        max_translation_pairs=_count(flags, "max-translation-pairs"),
+        triplet_repeats=_count(flags, "triplet-repeats", 1),
+    )
+
+
+def _count(flags: Flags, flag: str, default: int = 0) -> int:
+    value = str(flags.get(flag, default))
+    if not value.isdecimal():
+        raise UserError(f"--{flag} cannot be {value}", "Give one whole number.")
+    return int(value)
