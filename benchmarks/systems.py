@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,12 @@ PRODUCT = "--task triplet_pair_caption --criterion joint_gumbel --optimizer fuse
 
 
 class System:
-    def __init__(self, data: Path, flags: str) -> None:
+    def __init__(
+        self, data: Path, flags: str, configure: Callable[[Namespace], Any] = convert_namespace_to_omegaconf
+    ) -> None:
         register()
         words = [str(data), "--lr", "4e-4", "--batch-size", str(BATCH_SIZE), *flags.split()]
-        self.cfg = convert_namespace_to_omegaconf(options.parse_args_and_arch(options.get_training_parser(), words))
+        self.cfg = configure(options.parse_args_and_arch(options.get_training_parser(), words))
         self.device = best_device()
         torch.manual_seed(0)
         self.task = tasks.setup_task(self.cfg.task)

@@ -1,5 +1,6 @@
 import io
 from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import fields
 from types import SimpleNamespace
 
 import pytest
@@ -50,6 +51,25 @@ def demo(tmp_path_factory, captrans):
     return SimpleNamespace(folder=folder, output=output, data=folder / "data", run=folder / "run")
 
 
+def quick_config(args):
+    """What a `System` needs of fairseq's configuration. Hydra takes over a second to compose all of it."""
+    from fairseq import criterions, models, optim, tasks
+    from omegaconf import OmegaConf
+
+    given = {"path": None, "results_path": None, "quiet": False} | vars(args)
+    groups = {
+        "task": (args.task, tasks.TASK_DATACLASS_REGISTRY),
+        "model": (args.arch, models.MODEL_DATACLASS_REGISTRY),
+        "criterion": (args.criterion, criterions.CRITERION_DATACLASS_REGISTRY),
+        "optimizer": (args.optimizer, optim.OPTIMIZER_DATACLASS_REGISTRY),
+    }
+    cfg = {"common": {"seed": args.seed}}
+    for group, (name, registry) in groups.items():
+        cfg[group] = {field.name: given.get(field.name, field.default) for field in fields(registry[name])}
+        cfg[group]["_name"] = name
+    return OmegaConf.create(cfg)
+
+
 @pytest.fixture
 def system(tiny_data):
     """Builds a task, a small model, a criterion and an optimiser from fairseq's flags."""
@@ -65,6 +85,7 @@ def system(tiny_data):
     }
 
     def build(arch="pivot_captioner", flags="", data=tiny_data):
-        return System(data, f"{PRODUCT} --arch {arch} {widths[arch]} --max-caption-tokens 12 --precision fp32 {flags}")
+        flags = f"{PRODUCT} --arch {arch} {widths[arch]} --max-caption-tokens 12 --precision fp32 {flags}"
+        return System(data, flags, configure=quick_config)
 
     return build

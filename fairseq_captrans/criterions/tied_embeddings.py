@@ -28,9 +28,6 @@ class TiedEmbeddingsConfig(LossesConfig):
 
 @register_criterion("tied_embeddings", dataclass=TiedEmbeddingsConfig)
 class TiedEmbeddingsCriterion(WeightedLosses):
-    def __init__(self, cfg: TiedEmbeddingsConfig, task: Any) -> None:
-        super().__init__(cfg, task)
-
     def losses(self, model: Any, sample: Batch) -> dict[str, Tensor]:
         if not isinstance(model, LanguagePivotCaptioner):
             return super().losses(model, sample)

@@ -16,7 +16,7 @@ Source = Tensor | tuple[Tensor, Tensor]  # a pair for a `DualEncoder`; lengths a
 
 
 class Network(nn.Module):
-    def __init__(self, encoder: RegionEncoder | SentenceEncoder | DualEncoder, decoder: AttentionDecoder) -> None:
+    def __init__(self, encoder: nn.Module, decoder: AttentionDecoder) -> None:
         super().__init__()
         self.encoder = encoder
         self.decoder = decoder

@@ -26,8 +26,8 @@ class Miniature:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
 
-    def prepare(self, example):
-        recipe = (ROOT / "examples" / example / "corpus.toml").read_text(encoding="utf-8")
+    def prepare(self, example, name="corpus.toml"):
+        recipe = (ROOT / "examples" / example / name).read_text(encoding="utf-8")
         self.write("corpus.toml", recipe.replace('encoder = "siglip"', 'encoder = "pixels"'))
         return prepare(self.folder / "corpus.toml", self.folder / "data"), DataFolder(self.folder / "data")
 
@@ -127,3 +127,8 @@ def test_ai_challenger(files):
         "mscoco": [["A test photo."] * 5],
         "flickr30k": [["A Flickr test photo."] * 5],
     }
+
+    files.photos("mscoco/train2014", "COCO_train2014_000000000009.jpg")
+    summary, upper_bound = files.prepare("ai_challenger", "upper-bound.toml")
+    assert upper_bound.manifest.rows("target_captions") == 10
+    assert references(upper_bound, "mscoco") == [["A test photo."] * 5]
