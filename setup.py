@@ -67,7 +67,7 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=find_packages(include=["fairseq_captrans*"]),
-    package_data={"fairseq_captrans.recipes": ["tables/*.toml"]},
+    package_data={"fairseq_captrans": ["py.typed", "recipes/tables/*.toml", "report/assets/*", "inference/*.j2"]},
     cmdclass={"build_py": BuildWithStartupHook},
     install_requires=[
         "fairseq==0.12.2",
@@ -75,6 +75,7 @@ setup(
         "babel",
         "filelock",
         "h5py>=3.10",
+        "Jinja2>=3.1",
         "joblib>=1.3",
         "numpy",
         "openpyxl>=3.1",
@@ -84,6 +85,7 @@ setup(
         "regex",
         "rjieba>=0.2",
         "sacremoses>=0.2",
+        "safetensors",
         "scipy>=1.10",
         "subword-nmt>=0.3.8",
         "tqdm",
@@ -91,8 +93,8 @@ setup(
     extras_require={
         "encoders": ["transformers>=5"],
         # Apart, because torchvision works only beside the one build of torch that it was made for.
-        "vision": ["safetensors", "timm>=1.0.15", "torchvision>=0.21"],
-        "dev": ["hypothesis", "mypy", "psutil", "pytest", "ruff", "setuptools"],
+        "vision": ["timm>=1.0.15", "torchvision>=0.21"],
+        "dev": ["hypothesis", "mypy", "playwright", "psutil", "pytest", "ruff", "setuptools"],
     },
     entry_points={"console_scripts": ["captrans = fairseq_captrans.cli:main"]},
 )
