@@ -13,7 +13,7 @@ from fairseq_captrans.errors import UserError
 from fairseq_captrans.files import read_record, write_record
 from fairseq_captrans.inference.evaluation import Evaluation, evaluate, find_data, warn_of_other_data
 from fairseq_captrans.inference.loading import Caption, load_run
-from fairseq_captrans.metrics.scores import Scores, with_java_metrics
+from fairseq_captrans.metrics.scores import Scores, with_missing_scores
 from fairseq_captrans.progress import say
 from fairseq_captrans.recipes.run_folder import BEST_CHECKPOINT, read_run_record
 
@@ -46,7 +46,7 @@ def evaluate_run(run: Path, split: str = "valid", *, data_path: Path | None = No
         if manifest.fingerprint != own_fingerprint:
             warn_of_other_data(data)
         captions = [caption.caption for caption in kept.captions]
-        result = replace(kept, scores=with_java_metrics(kept.scores, captions, kept.references, kept.language))
+        result = replace(kept, scores=with_missing_scores(kept.scores, captions, kept.references, kept.language))
     else:
         result = evaluate(trained or load_run(run), split, data_path=data, beam_size=beam_size)
     if result != kept:

@@ -10,6 +10,7 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
+from fairseq_captrans.metrics.checks import check_captions
 from fairseq_captrans.metrics.java import Unavailable
 from fairseq_captrans.metrics.meteor import meteor, meteor_modules
 from fairseq_captrans.metrics.spice import spice
@@ -27,16 +28,22 @@ class Scores:
     notes: dict[str, str] = field(default_factory=dict)
     photo_cider: list[float] = field(default_factory=list)
     """Each photo's own CIDEr, whose mean is the set's. Empty where that is None."""
+    checks: dict[str, float | None] = field(default_factory=dict)
+    """Those of `check_captions`. Their notes are among `notes`."""
 
     def as_json(self) -> dict[str, Any]:
-        return {**self.values, "photos": self.photos, "notes": self.notes}
+        return {**self.values, **self.checks, "photos": self.photos, "notes": self.notes}
 
     def as_table(self) -> str:
-        lines = []
-        for name, value in self.values.items():
-            figure = "-" if value is None else f"{value:.1f}"
-            lines.append(f"{name:<8} {figure:>6}  {self.notes.get(name, '')}".rstrip())
-        return "\n".join([*lines, f"{'photos':<8} {self.photos:>6}"])
+        lines = [
+            table_line(name, value, self.notes.get(name, "")) for name, value in (self.values | self.checks).items()
+        ]
+        return "\n".join([*lines, table_line("photos", self.photos)])
+
+
+def table_line(name: str, value: float | None, note: str = "") -> str:
+    figure = "-" if value is None else str(value) if isinstance(value, int) else f"{value:.1f}"
+    return f"{name:<18} {figure:>6}  {note}".rstrip()
 
 
 def score_captions(captions: Sequence[str], references: Sequence[Sequence[str]], language: str) -> Scores:
@@ -51,13 +58,16 @@ def score_captions(captions: Sequence[str], references: Sequence[Sequence[str]],
         scores.values["CIDEr"], scores.photo_cider = 100 * float(mean), (100 * by_photo).tolist()
     else:
         scores.notes["CIDEr"] = "it weighs words across photos, so it needs two or more"
-    return with_java_metrics(scores, captions, references, language)
+    return with_missing_scores(scores, captions, references, language)
 
 
-def with_java_metrics(
+def with_missing_scores(
     scores: Scores, captions: Sequence[str], references: Sequence[Sequence[str]], language: str
 ) -> Scores:
-    """`scores` after a try at METEOR and SPICE, where they are None: what they need may have been installed since."""
+    """`scores` with the checks, and after a try at METEOR and SPICE: what those need may have been installed since."""
+    if not scores.checks:
+        checks = check_captions(captions, references, language)
+        scores = replace(scores, notes=scores.notes | checks.notes, checks=checks.values)
     hypotheses, truths = _plain(captions, references, language)
     plain = [line for (line,) in hypotheses.values()], list(truths.values()), language
     metrics: dict[str, Callable[[], tuple[float, str | None]]] = {
@@ -72,7 +82,9 @@ def with_java_metrics(
                 values[name], notes[name] = compute()
             except Unavailable as reason:
                 notes[name] = f"not computed: {reason}"
-    return replace(scores, values=values, notes={name: note for name in values if (note := notes.get(name))})
+    return replace(
+        scores, values=values, notes={name: note for name in values | scores.checks if (note := notes.get(name))}
+    )
 
 
 def cider(captions: Sequence[str], references: Sequence[Sequence[str]], language: str) -> float:

@@ -63,6 +63,11 @@ def count_words(plain: str) -> int:
     return words - characters + -(-characters // 3)
 
 
+def is_unspaced(word: str) -> bool:
+    """Whether it is of a script that puts no spaces between words."""
+    return bool(_UNSPACED_WORD.match(word))
+
+
 def without_leftovers(text: str) -> str:
     """Undo what other tools leave in text, and a model would learn to say: HTML entities, BPE marks and `<unk>`."""
     while "&" in text or "@" in text or "<" in text:
@@ -114,7 +119,7 @@ def _segment(text: str, *, by_word: bool) -> str:
 
 def _spaced(before: str, after: str) -> bool:
     """Whether a space stands between two words where nothing says otherwise."""
-    return not (_UNSPACED_WORD.match(before) and _UNSPACED_WORD.match(after))
+    return not (is_unspaced(before) and is_unspaced(after))
 
 
 def _record_spacing(words: list[str], text: str) -> list[str]:
