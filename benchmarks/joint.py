@@ -14,7 +14,7 @@ from fairseq_captrans.data.examples import Batch, tensors
 from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.data.streams import PHOTO_TO_PIVOT, PIVOT_TO_TARGET, WHOLE_TRIPLETS, Stream
 from fairseq_captrans.decoding.beam import Search, beam_search
-from fairseq_captrans.inference.loading import load_run
+from fairseq_captrans.inference.loading import load_model
 from fairseq_captrans.metrics.scores import cider
 from fairseq_captrans.modules.gumbel import gumbel_noise, joint_loss, sample
 
@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("runs", nargs="+", type=Path, metavar="RUN")
     for run in parser.parse_args().runs:
         torch.manual_seed(0)
-        trained = load_run(run)
+        trained = load_model(run)
         model, data = trained.model.cpu(), DataFolder(trained.data)
         print(f"== {run.name}")
         for label, value in (parts_alone(model, data) | what_pivots_tell(model, data) | gradients(model, data)).items():

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import sys
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from fairseq_captrans.inference.captioner import Caption, Captioner
+from fairseq_captrans.errors import UserError
 
-__all__ = ["Caption", "Captioner", "register"]
+if TYPE_CHECKING:
+    from fairseq_captrans.inference.attention import Attention
+    from fairseq_captrans.inference.captioner import Captioner
+    from fairseq_captrans.inference.trained import Candidate, Caption
+
+__all__ = ["Attention", "Candidate", "Caption", "Captioner", "UserError", "register"]
+
+# Imported on demand, so that `captrans --help` does not wait for torch.
+_MODULES = {"Attention": "attention", "Candidate": "trained", "Caption": "trained", "Captioner": "captioner"}
 
 
 def register() -> None:
@@ -20,11 +28,8 @@ def register() -> None:
 
 
 def __getattr__(name: str) -> Any:
-    # On demand, so that `captrans --help` does not wait for torch.
-    if name in ("Caption", "Captioner"):
-        from fairseq_captrans.inference import captioner
-
-        return getattr(captioner, name)
+    if name in _MODULES:
+        return getattr(import_module(f"{__name__}.inference.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

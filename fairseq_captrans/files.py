@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,41 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_folder(output: Path, own_files: Callable[[Path], set[str]], command: str) -> Iterator[Path]:
+    """Yield a scratch folder that replaces `output` if the block succeeds, and if that holds only its `own_files`."""
+    output = output.resolve()
+    scratch, old = (output.with_name(f".{output.name}.{state}") for state in ("tmp", "old"))
+
+    def check_replaceable() -> None:
+        if output.exists() and not output.is_dir():
+            raise UserError("this is a file, not a folder", "Give -o a new or empty folder.", output)
+        if output.exists() and (others := sorted(set(os.listdir(output)) - own_files(output))):
+            problem = f"this folder holds {others[0]!r}, which `{command}` did not write"
+            raise UserError(problem, "Give -o a new or empty folder.", output)
+
+    with only_writer(output):
+        check_replaceable()
+        for left_by_a_kill in (scratch, old):
+            shutil.rmtree(left_by_a_kill, ignore_errors=True)
+        scratch.mkdir()
+        try:
+            yield scratch
+            check_replaceable()
+            if output.exists():
+                output.rename(old)
+            scratch.rename(output)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+        shutil.rmtree(old, ignore_errors=True)
+
+
+def file_digest(path: Path) -> str:
+    """Its SHA-256."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def link_or_copy(source: Path, destination: Path) -> None:

@@ -13,6 +13,7 @@ from fairseq_captrans.modules.symbols import EOS, PAD, UNK
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
+STORED = ROOT / "tests" / "stored" / "v1"
 PIVOT_WORDS, TARGET_WORDS, FEATURE_WIDTH = 11, 13, 6
 
 
@@ -20,10 +21,16 @@ def command(name, *arguments):
     return [str(Path(sys.executable).with_name(name)), *map(str, arguments)]
 
 
-def run(name, *arguments, status=0, **environment):
+def run(name, *arguments, status=0, stdin=None, **environment):
     """Run an installed command from the repository's root, where `--user-dir fairseq_captrans` is found."""
     result = subprocess.run(
-        command(name, *arguments), cwd=ROOT, env=os.environ | environment, capture_output=True, text=True, check=False
+        command(name, *arguments),
+        cwd=ROOT,
+        env=os.environ | environment,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        check=False,
     )
     assert result.returncode == status, result.stdout[-3000:] + result.stderr[-3000:]
     return result

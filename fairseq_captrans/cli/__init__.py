@@ -9,10 +9,10 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from fairseq_captrans.cli import caption, compare, demo, evaluate, features, prepare, reproduce, score, train
+from fairseq_captrans.cli import caption, compare, demo, evaluate, export, features, prepare, reproduce, score, train
 from fairseq_captrans.errors import EXIT_USER_ERROR, UserError
 
-COMMANDS = (demo, features, prepare, train, caption, evaluate, score, compare, reproduce)
+COMMANDS = (demo, features, prepare, train, caption, evaluate, score, compare, export, reproduce)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,9 +1,10 @@
-"""Score a run on its validation or test photos."""
+"""Score a run on its validation or test photos, beside what can be scored without seeing them."""
 
 import argparse
+import json
 from pathlib import Path
 
-from fairseq_captrans.cli.shared import add_beam, add_json, add_output, add_user_dir, print_scores
+from fairseq_captrans.cli.shared import add_beam, add_data, add_json, add_output, add_user_dir
 from fairseq_captrans.inference.output import write_captions
 
 
@@ -19,21 +20,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_held_out_set(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", default="valid", metavar="NAME", help="valid (default), test, or a named set")
-    parser.add_argument("--data", type=Path, metavar="DATA", help="where the prepared data is, if it has moved")
+    add_data(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from fairseq_captrans.cli.results_file import results_file
     from fairseq_captrans.inference.evaluation import evaluate
     from fairseq_captrans.inference.kept_evaluations import evaluate_run
-    from fairseq_captrans.inference.loading import load_run
+    from fairseq_captrans.inference.loading import load_model
+    from fairseq_captrans.progress import say
 
     options = {"split": arguments.split, "data_path": arguments.data, "beam_size": arguments.beam}
     if arguments.shuffle_photos:  # a control, which must not be kept as the run's score
-        result = evaluate(load_run(arguments.run_folder), shuffle_photos=True, **options)
+        result = evaluate(load_model(arguments.run_folder), shuffle_photos=True, **options)
     else:
         result = evaluate_run(arguments.run_folder, **options)
     if arguments.output:
         with results_file(arguments.output, overwrite=arguments.overwrite) as file:
             write_captions(zip(result.photos, result.captions, strict=True), "jsonl", file)
-    print_scores(result.scores, as_json=arguments.json)
+    print(json.dumps(result.as_json(), indent=2) if arguments.json else result.as_table())
+    if not arguments.shuffle_photos and (doubt := result.doubt()):
+        say(f"warning: {doubt}")

@@ -1,9 +1,10 @@
 """Score any system's captions against references."""
 
 import argparse
+import json
 from pathlib import Path
 
-from fairseq_captrans.cli.shared import add_json, print_scores
+from fairseq_captrans.cli.shared import add_json
 from fairseq_captrans.errors import UserError
 
 
@@ -45,7 +46,8 @@ def run(arguments: argparse.Namespace) -> None:
     }
     reference_files = [SourceFile(path, encoding=arguments.encoding, **settings) for path in arguments.refs]
     captions, references = pair_with_references(captions_file, reference_files, arguments.lang)
-    print_scores(score_captions(captions, references, arguments.lang), as_json=arguments.json)
+    scores = score_captions(captions, references, arguments.lang)
+    print(json.dumps(scores.as_json(), indent=2) if arguments.json else scores.as_table())
 
 
 def _column(text: str) -> str | int:

@@ -1,14 +1,9 @@
-"""Arguments and output that several commands have."""
+"""Arguments that several commands have."""
 
 from __future__ import annotations
 
 import argparse
-import json
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from fairseq_captrans.metrics.scores import Scores
 
 
 def positive(text: str) -> int:
@@ -31,12 +26,12 @@ def add_user_dir(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--user-dir", type=Path, metavar="DIR", help="a fairseq plugin that builds on this one")
 
 
+def add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--data", type=Path, metavar="DATA", help="where the prepared data is, if it has moved")
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object, with unrounded scores")
-
-
-def print_scores(scores: Scores, *, as_json: bool) -> None:
-    print(json.dumps(scores.as_json(), indent=2) if as_json else scores.as_table())
 
 
 def add_output(parser: argparse.ArgumentParser, help: str) -> None:

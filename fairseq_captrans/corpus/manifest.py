@@ -14,6 +14,7 @@ from fairseq_captrans.text.words import TextMode
 FILE_NAME = "manifest.json"
 FORMAT = "captrans-data"
 VERSION = 1
+PHOTO_FOLDERS = "photo_folders.json"
 
 CAPTIONS_OF = {"pivot": "pivot_captions", "target": "target_captions"}
 CAPTION_TABLES = ("triplets", *CAPTIONS_OF.values())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections import Counter
 from pathlib import Path
 
@@ -12,23 +13,30 @@ from fairseq_captrans.corpus import summary
 from fairseq_captrans.corpus.binarize import BinaryText, binarize, write_indexes
 from fairseq_captrans.corpus.catalog import Catalog, build_catalog
 from fairseq_captrans.corpus.config import Corpus, read_corpus
-from fairseq_captrans.corpus.folder import building
 from fairseq_captrans.corpus.held_out import HeldOut, HeldOutSet
 from fairseq_captrans.corpus.likeness import likeness
-from fairseq_captrans.corpus.manifest import CAPTION_TABLES, VALID_TRANSLATIONS, Manifest, Table
+from fairseq_captrans.corpus.manifest import (
+    CAPTION_TABLES,
+    FILE_NAME,
+    PHOTO_FOLDERS,
+    VALID_TRANSLATIONS,
+    Manifest,
+    Table,
+    read_manifest,
+)
 from fairseq_captrans.corpus.survey import take_survey
 from fairseq_captrans.corpus.tokenize import Rules, Tokenized
 from fairseq_captrans.corpus.training_text import TrainingText
 from fairseq_captrans.corpus.vocabulary import write_vocabulary
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.files import link_or_copy, write_json
+from fairseq_captrans.files import file_digest, link_or_copy, replacing_folder, write_json
 from fairseq_captrans.progress import Progress
 from fairseq_captrans.quiet import quiet_fairseq
 
 
 def prepare(corpus_file: Path, output: Path) -> summary.Summary:
     corpus = read_corpus(corpus_file)
-    with building(output) as folder, quiet_fairseq():
+    with replacing_folder(output, _own_files, "captrans prepare") as folder, quiet_fairseq():
         survey = take_survey(corpus)
         if not any(survey.rows[name] for name in CAPTION_TABLES):
             raise UserError("there are no captions to train on", "Add [[triplets]] or [[captions]].", corpus.path)
@@ -55,6 +63,7 @@ def prepare(corpus_file: Path, output: Path) -> summary.Summary:
         fingerprint = _fingerprint(catalog, folder)
         report = summary.summarize(words, binary, held_out, sizes, text.coverage, sorted(catalog.unreadable))
         write_json(folder / summary.FILE_NAME, report)
+        write_json(folder / PHOTO_FOLDERS, _photo_folders(corpus))
         stores = [f"features{number}.h5" for number in range(len(catalog.stores))]
         for store, name in zip(catalog.stores, stores, strict=True):
             link_or_copy(store.path, folder / name)
@@ -71,6 +80,16 @@ def prepare(corpus_file: Path, output: Path) -> summary.Summary:
             files=sorted(path.name for path in folder.iterdir()),
         ).write(folder)
     return report
+
+
+def _own_files(folder: Path) -> set[str]:
+    return {FILE_NAME, *read_manifest(folder).files} if (folder / FILE_NAME).exists() else set()
+
+
+def _photo_folders(corpus: Corpus) -> list[str]:
+    """Where the stores' photo names may start from. A store does not say, but often lies beside its photos."""
+    places = [*corpus.photos, *corpus.features, corpus.path]
+    return list(dict.fromkeys(os.path.dirname(os.path.abspath(place)) for place in places))
 
 
 def _tokenize(corpus: Corpus, held: HeldOutSet, prefix: Path) -> Tokenized:
@@ -126,6 +145,5 @@ def _write_photos_and_references(
 def _fingerprint(catalog: Catalog, folder: Path) -> str:
     fingerprint = hashlib.sha256("".join([catalog.stores[0].encoder, *catalog.digests]).encode())
     for path in sorted(folder.iterdir()):
-        with path.open("rb") as file:
-            fingerprint.update(hashlib.file_digest(file, "sha256").digest())
+        fingerprint.update(bytes.fromhex(file_digest(path)))
     return fingerprint.hexdigest()

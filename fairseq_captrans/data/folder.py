@@ -1,4 +1,4 @@
-"""A `DATA` folder, opened. A `RUN` has the same manifest and dictionaries, and opens as far as those go."""
+"""A `DATA` folder, opened. A run or bundle has the same manifest and dictionaries, and opens as far as those go."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from fairseq_captrans.data.examples import Examples, PhotoColumn, TextColumn
 from fairseq_captrans.data.streams import Stream
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.modules.symbols import EOS
+from fairseq_captrans.text.sentences import as_sentence
 from fairseq_captrans.text.subwords import tokens_to_text
 from fairseq_captrans.vision.store import FeatureStore
 
@@ -22,13 +23,16 @@ class DataFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.manifest = read_manifest(path)
-        self.dictionaries = {
-            role: Dictionary.load(str(self._file(dictionary_file(self.manifest.language(role)))))
-            for role in ("pivot", "target")
-        }
+        self.dictionaries = {role: self._dictionary(self.manifest.language(role)) for role in ("pivot", "target")}
 
     def ids_to_text(self, ids: list[int], role: str) -> str:
         return tokens_to_text([self.dictionaries[role][index] for index in ids if index != EOS])
+
+    def ids_to_caption(self, ids: list[int], role: str) -> str:
+        return self.as_caption(self.ids_to_text(ids, role), role)
+
+    def as_caption(self, text: str, role: str) -> str:
+        return as_sentence(text, self.manifest.language(role)) if self.manifest.text == "natural" else text
 
     def examples(
         self, table: Table, stream: Stream, *, split: str = "train", rows: np.ndarray | None = None
@@ -72,11 +76,17 @@ class DataFolder:
             check_features(store.path, store.encoder, store.width, self.manifest.encoder, self.manifest.feature_width)
         return stores
 
+    def _dictionary(self, language: str) -> Dictionary:
+        path = self._file(dictionary_file(language))
+        try:
+            return Dictionary.load(str(path))
+        except Exception as error:  # fairseq raises the bare class for a wrong encoding
+            raise UserError("this dictionary is damaged", "Copy it again, or prepare the data again.", path) from error
+
     def _file(self, name: str) -> Path:
         if not (self.path / name).is_file():
-            raise UserError(
-                "this file of the prepared data is missing", "Run `captrans prepare` again.", self.path / name
-            )
+            remedy = "Copy the whole folder again, or run `captrans prepare` again."
+            raise UserError("this file of the prepared data is missing", remedy, self.path / name)
         return self.path / name
 
 

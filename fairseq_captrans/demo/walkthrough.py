@@ -10,7 +10,7 @@ from fairseq_captrans.corpus.summary import describe
 from fairseq_captrans.demo.corpus import HEADER, Sizes, write_corpus
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.inference.evaluation import evaluate
-from fairseq_captrans.inference.loading import load_run
+from fairseq_captrans.inference.loading import load_model
 from fairseq_captrans.progress import say
 from fairseq_captrans.recipes.runner import train
 from fairseq_captrans.recipes.stages import Settings
@@ -37,7 +37,7 @@ def run_demo(folder: Path) -> str:
     _announce("train", data, "-o", run, "--method", "joint", "--preset", "demo")
     train(data, run, Settings(method="joint", preset="demo"))
     _announce("evaluate", run, "--split", "test")
-    trained = load_run(run)
+    trained = load_model(run)
     result, shuffled = (evaluate(trained, "test", shuffle_photos=shuffle) for shuffle in (False, True))
 
     examples = [

@@ -15,7 +15,7 @@ from fairseq_captrans.modules.encoders import DualEncoder
 from fairseq_captrans.modules.network import Network, Source, attention_weights
 
 if TYPE_CHECKING:
-    from fairseq_captrans.inference.loading import TrainedModel
+    from fairseq_captrans.inference.trained import TrainedModel
 
 
 @dataclass(frozen=True, eq=False)

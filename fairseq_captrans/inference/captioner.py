@@ -4,20 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import groupby, tee
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias, TypeVar
 
+import numpy as np
 import torch
+from PIL import Image
+from torch import Tensor
 
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.inference.loading import Caption, TrainedModel, load_run
+from fairseq_captrans.inference.loading import load_model
+from fairseq_captrans.inference.trained import Caption, TrainedModel
 from fairseq_captrans.parallel import chunks
 from fairseq_captrans.vision.encoders import Encoder, encode_photos, load_encoder
+from fairseq_captrans.vision.images import in_memory
 from fairseq_captrans.vision.photos import Photo
 
-__all__ = ["Caption", "Captioner"]
-
 BATCH_SIZE = 64
+
+Input: TypeAlias = str | PathLike[str] | Image.Image | np.ndarray | Tensor
+"""A photo's path, the photo itself, or its features (regions, width) from the model's encoder."""
+Given = TypeVar("Given", bound=Input)
 
 
 class Captioner:
@@ -28,29 +37,66 @@ class Captioner:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Captioner:
-        return cls(load_run(Path(path)))
+        """`path` is a run or a bundle. The photo encoder is loaded when the first photo comes."""
+        return cls(load_model(Path(path)))
 
-    def caption(self, photos: Iterable[str | PathLike[str]], *, beam_size: int = 3) -> list[Caption]:
+    def caption(
+        self, photos: Iterable[Input], *, beam_size: int = 3, attention: bool = False, batch_size: int = BATCH_SIZE
+    ) -> list[Caption]:
         """One result a photo, in order. A photo that cannot be read raises `UserError`."""
-        if isinstance(photos, str | PathLike):
-            raise TypeError("caption() takes a list of photos; for one, write caption([photo])")
         captions = []
-        for _, outcome in self.stream(photos, beam_size=beam_size):
+        for _, outcome in self.stream(photos, beam_size=beam_size, attention=attention, batch_size=batch_size):
             if isinstance(outcome, UserError):
                 raise outcome
             captions.append(outcome)
         return captions
 
     def stream(
-        self, photos: Iterable[str | PathLike[str]], *, beam_size: int = 3
-    ) -> Iterator[tuple[Path, Caption | UserError]]:
+        self, photos: Iterable[Given], *, beam_size: int = 3, attention: bool = False, batch_size: int = BATCH_SIZE
+    ) -> Iterator[tuple[Given, Caption | UserError]]:
         """Yield each photo with its caption, or with the reason why it has none. Memory stays constant."""
-        for batch in chunks(encode_photos(self._encoder, (Photo(Path(path)) for path in photos)), BATCH_SIZE):
-            features = [torch.from_numpy(outcome) for _, outcome in batch if not isinstance(outcome, UserError)]
-            captions = iter(self._trained.describe(features, beam_size) if features else ())
-            for photo, outcome in batch:
-                yield photo.path, outcome if isinstance(outcome, UserError) else next(captions)
+        if isinstance(photos, str | PathLike | Image.Image) or getattr(photos, "ndim", None) == 2:
+            raise TypeError("this takes a list of photos; for one, write [photo]")
+        if min(beam_size, batch_size) < 1:
+            raise ValueError("beam_size and batch_size must be 1 or more")
+        given, ahead = tee(photos)
+        for batch in chunks(self._features(ahead), batch_size):
+            usable = [outcome for outcome in batch if isinstance(outcome, Tensor)]
+            captions = iter(self._trained.describe(usable, beam_size, attention=attention) if usable else ())
+            for outcome in batch:
+                yield next(given), outcome if isinstance(outcome, UserError) else next(captions)
+
+    def _features(self, photos: Iterable[Input]) -> Iterator[Tensor | UserError]:
+        """A stretch of paths and pictures is encoded together."""
+        for are_encoded, stretch in groupby(map(self._checked, photos), key=lambda item: not isinstance(item, Photo)):
+            if are_encoded:
+                yield from stretch  # type: ignore[misc]
+            else:
+                for _, outcome in encode_photos(self._encoder, stretch):  # type: ignore[arg-type]
+                    yield outcome if isinstance(outcome, UserError) else torch.from_numpy(outcome).float()
+
+    def _checked(self, photo: Input) -> Photo | Tensor | UserError:
+        try:
+            if isinstance(photo, np.ndarray | Tensor):
+                return self._checked_features(photo)
+            return in_memory(photo) if isinstance(photo, Image.Image) else Photo(Path(photo))
+        except UserError as error:
+            return error
+
+    def _checked_features(self, array: np.ndarray | Tensor) -> Tensor:
+        cfg = self._trained.model.cfg
+        features = array.detach().cpu() if isinstance(array, Tensor) else torch.from_numpy(np.array(array))
+        if features.shape[1:] != (cfg.feature_dim,) or not len(features) or not features.is_floating_point():
+            raise UserError(
+                f"an array must hold {cfg.feature_encoder} features: floats of shape (regions, {cfg.feature_dim}), "
+                f"not {array.dtype} of shape {tuple(array.shape)}",
+                "For a photo's pixels, give PIL.Image.fromarray(array).",
+            )
+        if not features.isfinite().all():
+            raise UserError("these features are not all finite", "Extract them again.")
+        return features.float()
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return load_encoder(self._trained.model.cfg.feature_encoder)
+        with torch.random.fork_rng(devices=[]):  # some encoders draw first weights before they load their own
+            return load_encoder(self._trained.model.cfg.feature_encoder)

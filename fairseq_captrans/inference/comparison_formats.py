@@ -121,9 +121,12 @@ def _width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(sign) in "WF") for sign in text if not unicodedata.combining(sign))
 
 
+def as_markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", _one_line(text))
+
+
 def _markdown(table: Table) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", text)
+    escape = as_markdown_text
 
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import asdict, replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from fairseq_captrans.corpus.manifest import Manifest, read_manifest
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.files import read_record, write_record
+from fairseq_captrans.files import file_digest, read_record, write_record
+from fairseq_captrans.inference.bundle import is_bundle
 from fairseq_captrans.inference.evaluation import Evaluation, evaluate, find_data, warn_of_other_data
-from fairseq_captrans.inference.loading import Caption, load_run
+from fairseq_captrans.inference.loading import load_model, model_digest
+from fairseq_captrans.inference.trained import Caption
+from fairseq_captrans.metrics.controls import Control
 from fairseq_captrans.metrics.scores import Scores, with_missing_scores
 from fairseq_captrans.progress import say
-from fairseq_captrans.recipes.run_folder import BEST_CHECKPOINT, read_run_record
+from fairseq_captrans.recipes.run_folder import locate_data, read_run_record
+from fairseq_captrans.release import release
 
 FORMAT = "captrans-evaluation"
 VERSION = 1
@@ -24,11 +27,14 @@ FOLDER = "evaluations"
 
 def evaluate_run(run: Path, split: str = "valid", *, data_path: Path | None = None, beam_size: int = 3) -> Evaluation:
     """What `evaluate` gives. The model decodes only if no kept evaluation has the same inputs."""
-    checkpoint, trained = checkpoint_digest(run), None
+    if is_bundle(run):  # it is handed on, and must not gather the references of whoever scores it
+        return evaluate(load_model(run), split, data_path=data_path, beam_size=beam_size)
+    checkpoint, trained = model_digest(run), None
+    own_data: Path | None
     if record := read_run_record(run):
-        own_data, own_fingerprint = Path(record.data), record.data_fingerprint
+        own_data, own_fingerprint = locate_data(run, record), record.data_fingerprint
     else:  # only its checkpoint knows its data
-        trained = load_run(run)
+        trained = load_model(run)
         own_data, own_fingerprint = trained.data, trained.text.manifest.fingerprint
     data = find_data(data_path, own_data)
     manifest = read_manifest(data)
@@ -38,7 +44,7 @@ def evaluate_run(run: Path, split: str = "valid", *, data_path: Path | None = No
         "data_fingerprint": manifest.fingerprint,  # covers the photos and their encoder
         "references": _references_digest(data, manifest),
         "beam": beam_size,
-        "release": _release(),
+        "release": release(),
     }
 
     path = run / FOLDER / f"{split}.json"
@@ -48,31 +54,16 @@ def evaluate_run(run: Path, split: str = "valid", *, data_path: Path | None = No
         captions = [caption.caption for caption in kept.captions]
         result = replace(kept, scores=with_missing_scores(kept.scores, captions, kept.references, kept.language))
     else:
-        result = evaluate(trained or load_run(run), split, data_path=data, beam_size=beam_size)
+        result = evaluate(trained or load_model(run), split, data_path=data, beam_size=beam_size)
     if result != kept:
         _write(path, inputs, result)
     return result
 
 
-def checkpoint_digest(run: Path) -> str:
-    if not (run / BEST_CHECKPOINT).is_file():
-        load_run(run)  # for its account of what is wrong
-    return _digest(run / BEST_CHECKPOINT)
-
-
 def _references_digest(data: Path, manifest: Manifest) -> str:
     """The fingerprint dates from `prepare`, and would miss a reference corrected since."""
     files = [data / table.references_file for table in manifest.tables.values()]
-    return hashlib.sha256("".join(_digest(file) for file in files if file.is_file()).encode()).hexdigest()
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _release() -> str | None:
-    return next((found.version for found in metadata.distributions(name="fairseq-captrans")), None)
+    return hashlib.sha256("".join(file_digest(file) for file in files if file.is_file()).encode()).hexdigest()
 
 
 def _read(path: Path, inputs: dict[str, Any]) -> Evaluation | None:
@@ -82,8 +73,9 @@ def _read(path: Path, inputs: dict[str, Any]) -> Evaluation | None:
         if fields.pop("inputs") != inputs:
             return None
         captions = [Caption(**caption) for caption in fields.pop("captions")]
-        return Evaluation(captions=captions, scores=Scores(**fields.pop("scores")), **fields)
-    except (OSError, UserError, KeyError, TypeError):
+        blind = {name: Control(**control) for name, control in fields.pop("controls").items()}
+        return Evaluation(captions=captions, scores=Scores(**fields.pop("scores")), controls=blind, **fields)
+    except (OSError, UserError, KeyError, TypeError, AttributeError):
         return None
 
 
@@ -92,6 +84,8 @@ def _write(path: Path, inputs: dict[str, Any], evaluation: Evaluation) -> None:
         if path.exists() and FORMAT.encode() not in path.read_bytes():
             say(f"warning: {path} is not a record of captrans, so this evaluation is not kept; move that file away")
         else:
-            write_record(path, FORMAT, VERSION, {"inputs": inputs, **asdict(evaluation)})
+            fields = asdict(replace(evaluation, captions=[]))
+            fields["captions"] = [caption.as_json() for caption in evaluation.captions]
+            write_record(path, FORMAT, VERSION, {"inputs": inputs, **fields})
     except OSError as error:
         say(f"warning: this evaluation cannot be kept in {path.parent}: {error.strerror}")

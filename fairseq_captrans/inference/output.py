@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import csv
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -10,29 +12,53 @@ from typing import TYPE_CHECKING, TextIO
 from fairseq_captrans.vision.names import coco_id
 
 if TYPE_CHECKING:
-    from fairseq_captrans.inference.loading import Caption
+    from fairseq_captrans.inference.trained import Caption
 
-FORMATS = ("text", "jsonl", "coco")
+Captions = Iterable[tuple[str, "Caption"]]
+
+FORMATS = ("text", "jsonl", "coco", "csv")
+_BY_SUFFIX = {".jsonl": "jsonl", ".json": "coco", ".csv": "csv"}
+# Also after a semicolon or a tab, where a spreadsheet that expects those in place of commas would begin a cell.
+_BEFORE_A_FORMULA = re.compile(r"(?:\A|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@＝＋－＠])")
 
 
-def write_captions(captions: Iterable[tuple[str, Caption]], format: str, file: TextIO) -> None:
+def format_for(path: Path | None) -> str:
+    return _BY_SUFFIX.get(path.suffix.lower(), "text") if path else "text"
+
+
+def write_captions(captions: Captions, format: str, file: TextIO) -> None:
     """Write each photo's name and caption as it arrives."""
-    if format == "coco":
-        file.write("[")
+    {"text": _text, "jsonl": _jsonl, "coco": _coco, "csv": _csv}[format](captions, file)
+
+
+def as_field(text: str) -> str:
+    """For a line of tab-separated text."""
+    return text.replace("\t", "\\t").replace("\n", "\\n").replace("\r", "\\r")
+
+
+def _text(captions: Captions, file: TextIO) -> None:
+    for photo, caption in captions:
+        file.write(f"{as_field(photo)}\t{caption.caption}\n")
+
+
+def _jsonl(captions: Captions, file: TextIO) -> None:
+    for photo, caption in captions:
+        file.write(json.dumps({"image": photo, **caption.as_json()}, ensure_ascii=False) + "\n")
+
+
+def _coco(captions: Captions, file: TextIO) -> None:
+    """In ASCII, since pycocotools opens files in the system's encoding."""
+    file.write("[")
     for count, (photo, caption) in enumerate(captions):
-        if format == "text":
-            one_line = photo.replace("\t", "\\t").replace("\n", "\\n")
-            file.write(f"{one_line}\t{caption.caption}\n")
-        elif format == "jsonl":
-            record = {"image": photo, "caption": caption.caption, "pivot": caption.pivot, "score": caption.score}
-            file.write(json.dumps(record, ensure_ascii=False) + "\n")
-        else:  # in ASCII, since pycocotools opens files in the system's encoding
-            record = {"image_id": _coco_id(photo), "image": photo, "caption": caption.caption}
-            file.write(("," if count else "") + "\n" + json.dumps(record))
-    if format == "coco":
-        file.write("\n]\n")
+        number = coco_id(photo)
+        record = {"image_id": Path(photo).name if number is None else number, "image": photo}
+        file.write(("," if count else "") + "\n" + json.dumps(record | {"caption": caption.caption}))
+    file.write("\n]\n")
 
 
-def _coco_id(photo: str) -> int | str:
-    number = coco_id(photo)
-    return Path(photo).name if number is None else number
+def _csv(captions: Captions, file: TextIO) -> None:
+    writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+    file.write("image,caption,pivot,score\r\n")
+    for photo, caption in captions:
+        texts = (photo, caption.caption, caption.pivot or "")
+        writer.writerow([*(_BEFORE_A_FORMULA.sub("'", text) for text in texts), round(caption.score, 4)])

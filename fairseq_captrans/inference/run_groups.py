@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fairseq_captrans.inference.kept_evaluations import checkpoint_digest
+from fairseq_captrans.inference.loading import model_digest
 from fairseq_captrans.progress import say
 from fairseq_captrans.recipes.run_folder import read_run_record
 
@@ -33,7 +33,7 @@ def group_runs(runs: Sequence[Path]) -> list[RunGroup]:
     groups: dict[str, RunGroup] = {}
     for run in runs:
         # Taken of every run, so that an unfinished one is refused before any is decoded.
-        key, settings, seed = checkpoint_digest(run), None, None
+        key, settings, seed = model_digest(run), None, None
         if record := read_run_record(run):
             settings = dict(record.settings)
             seed = settings.pop("seed", None)

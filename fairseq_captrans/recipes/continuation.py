@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 from pathlib import Path
 
 from fairseq_captrans.corpus.manifest import FILE_NAME, Manifest, dictionary_file, read_manifest
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.files import link_or_copy, replacing
+from fairseq_captrans.files import file_digest, link_or_copy, replacing
 from fairseq_captrans.recipes.run_folder import BEST_CHECKPOINT, EXTENDED_DATA, STARTING_MODEL
 
 
@@ -20,8 +19,7 @@ def identify(old_run: Path, manifest: Manifest) -> str:
         if getattr(old, key) != getattr(manifest, key):
             problem = f"this run has {key} = {getattr(old, key)!r}, and the new data {getattr(manifest, key)!r}"
             raise UserError(problem, "Prepare the data with the run's value, or leave --from out.", old_run)
-    with (old_run / BEST_CHECKPOINT).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return file_digest(old_run / BEST_CHECKPOINT)[:16]
 
 
 def set_up(old_run: Path, data: Path, manifest: Manifest, run: Path) -> None:

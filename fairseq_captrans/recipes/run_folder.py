@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from fairseq_captrans.corpus.manifest import read_manifest
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.files import read_record, write_record
 
@@ -37,6 +39,17 @@ def read_run_record(run: Path) -> RunRecord | None:
         return RunRecord(**read_record(run / RECORD, FORMAT, VERSION))
     except TypeError as error:
         raise UserError(f"this file is damaged ({error})", "Train again, into a new folder.", run / RECORD) from error
+
+
+def locate_data(run: Path, record: RunRecord) -> Path:
+    """Where the run's data is now. If the two were moved together, it lies near the run under its old name."""
+    recorded = Path(record.data)
+    near = (folder.joinpath(*recorded.parts[-depth:]) for folder in run.resolve().parents[:3] for depth in (1, 2))
+    for candidate in (recorded, *near):
+        with suppress(UserError, OSError):
+            if read_manifest(candidate).fingerprint == record.data_fingerprint:
+                return candidate
+    return recorded
 
 
 def stage_folder(run: Path, stage: str) -> Path:

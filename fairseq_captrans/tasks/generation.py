@@ -1,4 +1,4 @@
-"""The plugin's search behind `fairseq-generate`."""
+"""The plugin's search behind `fairseq-generate` and `fairseq-interactive`."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 
-from fairseq_captrans.data.examples import Batch, tensors
+from fairseq_captrans.data.examples import Batch
 from fairseq_captrans.data.folder import DataFolder
+from fairseq_captrans.data.streams import Stream
 from fairseq_captrans.decoding.beam import Hypothesis, Search
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.hardware import autocast
@@ -55,18 +56,21 @@ class Generator:
 
     def __init__(self, data: DataFolder, search: Search, precision: str, pivot_file: Path | None, quiet: bool) -> None:
         self._data, self._search, self._precision = data, search, precision
-        self._pivot_file, self._quiet = pivot_file, quiet
+        self._pivot_file, self._quiet, self._decoded = pivot_file, quiet, 0
         if pivot_file:
             pivot_file.unlink(missing_ok=True)
 
     def generate(self, models: list[CaptransModel], sample: Batch, **unused: Any) -> list[list[dict[str, Any]]]:
         if len(models) > 1:
             raise UserError("this task does not decode with ensembles", "Give --path one checkpoint.")
-        source, lengths, _ = tensors(sample)
+        source, lengths = sample["net_input"]["src_tokens"], sample["net_input"]["src_lengths"]
         with autocast(source.device, self._precision):
             decoded = models[0].decode(source, lengths, self._search)
-        pivots = zip(sample["id"].tolist(), (result.pivot for result in decoded), strict=True)
-        self._print([f"PIVOT-{id}\t{self._data.ids_to_text(pivot.tokens, 'pivot')}\n" for id, pivot in pivots if pivot])
+        # fairseq-interactive gives no ids, and numbers its lines in turn.
+        ids = sample["id"].tolist() if "id" in sample else range(self._decoded, self._decoded + len(decoded))
+        self._decoded += len(decoded)
+        pivots = {id: found.pivot.tokens for id, found in zip(ids, decoded, strict=True) if found.pivot}
+        self._print([f"PIVOT-{id}\t{self._data.ids_to_caption(tokens, 'pivot')}\n" for id, tokens in pivots.items()])
         return [[_in_fairseq_form(hypothesis) for hypothesis in result.hypotheses] for result in decoded]
 
     def _print(self, lines: list[str]) -> None:
@@ -82,8 +86,12 @@ class Generator:
 class Detokenizer:
     """Stands where fairseq expects a BPE, so that `D-` and `T-` lines hold plain text."""
 
+    def __init__(self, data: DataFolder, stream: Stream) -> None:
+        self._data, self._stream = data, stream
+
     def decode(self, line: str) -> str:
-        return tokens_to_text(line.split())
+        text = tokens_to_text(line.split())
+        return self._data.as_caption(text, self._stream.writes) if self._stream.reads_photos else text
 
 
 def _in_fairseq_form(hypothesis: Hypothesis) -> dict[str, Any]:

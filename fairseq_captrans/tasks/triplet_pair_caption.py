@@ -11,6 +11,7 @@ from fairseq.data import Dictionary
 from fairseq.models import ARCH_MODEL_REGISTRY
 from fairseq.tasks import FairseqTask, register_task
 from omegaconf import OmegaConf
+from torch import Tensor
 
 from fairseq_captrans.data.epochs import Epochs
 from fairseq_captrans.data.examples import Batch, tensors
@@ -24,6 +25,7 @@ from fairseq_captrans.models.base import CaptransModel
 from fairseq_captrans.models.checkpoints import read_checkpoint
 from fairseq_captrans.tasks.config import TaskConfig, check_training_options
 from fairseq_captrans.tasks.generation import Detokenizer, Generator, search_from_options
+from fairseq_captrans.tasks.interactive import LineReader, Sources
 from fairseq_captrans.tasks.starting_point import StartingPoint
 from fairseq_captrans.tasks.validation import ValidationCaptions
 
@@ -46,7 +48,7 @@ class TripletPairCaptionTask(FairseqTask):
         self._stream = PHOTO_TO_TARGET
         self._references: dict[str, dict[int, list[str]]] = {}  # by split and row
         self._epoch_batches: Any = None
-        self._validation = ValidationCaptions()
+        self._validation, self._line_reader = ValidationCaptions(), LineReader(self.data)
         if cfg.path:  # fairseq-generate asks for the dictionaries before it loads the model
             self._serve(OmegaConf.create(read_checkpoint(Path(utils.split_paths(cfg.path)[0])).cfg["model"]))
 
@@ -143,11 +145,19 @@ class TripletPairCaptionTask(FairseqTask):
         return loss, sample_size, log
 
     def post_validate(self, model: CaptransModel, stats: dict[str, Any], aggregator: Any) -> None:
-        stats["cider"] = round(self._validation.finish(self.data.manifest.language(self._stream.writes)), 3)
+        stats["cider"] = self._validation_cider()
         if "best_cider" in stats:
             stats["best_cider"] = max(stats["best_cider"], stats["cider"])
 
-    # fairseq-generate
+    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
+        super().reduce_metrics(logging_outputs, criterion)
+        if self.cfg.path:  # fairseq-validate calls this once for a whole set, and never calls `post_validate`
+            metrics.log_scalar("cider", self._validation_cider())
+
+    def _validation_cider(self) -> float:
+        return round(self._validation.finish(self.data.manifest.language(self._stream.writes)), 3)
+
+    # fairseq-generate and fairseq-interactive
 
     def build_generator(self, models: list[CaptransModel], args: Any, **kwargs: Any) -> Any:
         if args.score_reference:
@@ -158,4 +168,11 @@ class TripletPairCaptionTask(FairseqTask):
         return Generator(self.data, search, self.precision, pivot_file, cfg.quiet)
 
     def build_bpe(self, args: Any) -> Any:
-        return super().build_bpe(args) or Detokenizer()
+        return super().build_bpe(args) or Detokenizer(self.data, self._stream)
+
+    def get_interactive_tokens_and_lengths(self, lines: list[str], encode_fn: Any) -> tuple[list[Tensor], list[int]]:
+        sources = self._line_reader.read(lines, self._stream)
+        return sources, [len(source) for source in sources]
+
+    def build_dataset_for_inference(self, src_tokens: list[Tensor], src_lengths: list[int], **kwargs: Any) -> Sources:
+        return Sources(src_tokens)

@@ -86,9 +86,14 @@ def is_chinese(code: str) -> bool:
     return base_language(code) in ("zh", "zho", "chi", "cmn")
 
 
+def has_dotted_i(code: str) -> bool:
+    """Whether the capital of i keeps its dot."""
+    return base_language(code) in ("tr", "tur", "az", "aze", "crh", "gag")
+
+
 def _plain(text: str, language: str, *, by_word: bool) -> list[str]:
     text = _clean(text)
-    if base_language(language) in ("tr", "tur", "az", "aze", "crh", "gag"):
+    if has_dotted_i(language):
         text = text.replace("I", "ı").replace("İ", "i")
     return _PUNCTUATION_AND_SYMBOLS.sub(" ", _segment(text, by_word=by_word and is_chinese(language)).lower()).split()
 

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from fairseq_captrans.vision.detector import REGIONS, Detector
+from fairseq_captrans.vision.encoder_names import source_of
 from fairseq_captrans.vision.grid import standardize
 from fairseq_captrans.vision.pretrained import load_transformer, require
 
-REPOSITORY = "facebook/detr-resnet-50"
+SOURCE = source_of("detr")
 CLASSES = 91
 
 
@@ -20,7 +21,7 @@ class DetrEncoder(Detector):
         # The published configuration asks for timm's ResNet. That of transformers is the same under other names.
         backbone = require("transformers", "ResNetConfig")(out_features=["stage4"])
         config = require("transformers", "DetrConfig")(backbone_config=backbone, num_labels=CLASSES)
-        super().__init__(load_transformer("DetrForObjectDetection", REPOSITORY, config=config, key_mapping=_renames()))
+        super().__init__(load_transformer("DetrForObjectDetection", SOURCE, config=config, key_mapping=_renames()))
 
     def _detect(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         output = self._model(pixel_values=standardize(pixels.unsqueeze(0)))

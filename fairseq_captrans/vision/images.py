@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from functools import cache
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -24,7 +26,20 @@ _TURNS: dict[object, str] = dict(
 )
 
 
+def in_memory(image: Image.Image) -> Photo:
+    """Decoded at once: the caller may close its file, and the decoding threads may get one image twice."""
+    name = Path(os.fsdecode(getattr(image, "filename", "")) or "(a PIL image)")
+    try:
+        if not image.width * image.height:
+            raise ValueError("it has no pixels")
+        return Photo(name, picture=as_displayed(image))
+    except Exception as error:
+        raise unreadable(name, error) from error
+
+
 def open_photo(photo: Photo) -> Image.Image:
+    if photo.picture is not None:
+        return photo.picture
     try:
         if not photo.path.is_file():
             raise OSError("it is not an ordinary file" if photo.path.exists() else "it does not exist")

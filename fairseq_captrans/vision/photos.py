@@ -5,10 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from PIL.Image import Image
+
 from fairseq_captrans.errors import UserError
+from fairseq_captrans.files import file_digest
 from fairseq_captrans.vision.names import PHOTO_SUFFIXES, Box
 
 _STRAY_PREFIXES = (".", "__MACOSX", "@eaDir")  # hidden files, and the thumbnails of macOS and Synology
@@ -21,6 +24,8 @@ class Photo:
     name: str = ""
     """The path from the given folder down, that folder included: the photo's name in a feature store."""
     box: Box | None = None
+    picture: Image | None = field(default=None, compare=False)
+    """Of a photo that is in memory, whose path then only names it."""
 
 
 def find_photos(paths: Iterable[Path]) -> Iterator[Photo]:
@@ -40,9 +45,13 @@ def count_photos(paths: Sequence[Path]) -> int:
     """How many `find_photos` yields. It is an error if there are none."""
     count = sum(1 for _ in find_photos(paths))
     if count == 0:
-        kinds = ", ".join(sorted(PHOTO_SUFFIXES))
-        raise UserError("no photos here", f"Photos are files that end in one of {kinds}.", ", ".join(map(str, paths)))
+        raise no_photos(paths)
     return count
+
+
+def no_photos(places: Sequence[Path | str]) -> UserError:
+    kinds = ", ".join(sorted(PHOTO_SUFFIXES))
+    return UserError("no photos here", f"Photos are files that end in one of {kinds}.", ", ".join(map(str, places)))
 
 
 def content_digest(photo: Photo) -> str:
@@ -50,8 +59,7 @@ def content_digest(photo: Photo) -> str:
     try:
         if not photo.path.is_file():
             raise OSError("it is not an ordinary file")
-        with photo.path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = file_digest(photo.path)
     except OSError as error:
         raise unreadable(photo.path, error) from error
     if photo.box is None:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from fairseq_captrans.errors import UserError
+from fairseq_captrans.vision.encoder_names import Source
 
 _EXTRAS = {"transformers": "encoders", "timm": "vision", "torchvision": "vision"}
 
@@ -38,12 +39,13 @@ def downloading(what: str, host: str = "huggingface.co") -> Iterator[None]:
         ) from error
 
 
-def load_transformer(class_name: str, repository: str, **options: Any) -> torch.nn.Module:
-    """A model of transformers, with every one of its weights from `repository`."""
+def load_transformer(class_name: str, source: Source, **options: Any) -> torch.nn.Module:
+    """A model of transformers, with every one of its weights from `source`."""
+    repository, revision = source
     model_class = require("transformers", class_name)
-    with downloading(repository), _quiet_transformers():
+    with downloading(str(repository)), _quiet_transformers():
         model, report = model_class.from_pretrained(
-            repository, use_safetensors=True, output_loading_info=True, **options
+            repository, revision=revision, use_safetensors=True, output_loading_info=True, **options
         )
     if missing := sorted(report["missing_keys"]):  # transformers would leave them random
         problem = f"this release of transformers finds no {missing[0]} in {repository}"

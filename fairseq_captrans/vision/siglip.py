@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from torch import Tensor
 
+from fairseq_captrans.vision.encoder_names import source_of
 from fairseq_captrans.vision.grid import GridEncoder, pooled_and_grid
 from fairseq_captrans.vision.pretrained import load_transformer
 
-REPOSITORY = "google/siglip-base-patch16-224"
+SOURCE = source_of("siglip")
 
 
 class SiglipEncoder(GridEncoder):
     """37 regions of width 768: the pooled vector, then the 14 x 14 patches averaged to 6 x 6."""
 
     def __init__(self) -> None:
-        super().__init__(load_transformer("SiglipVisionModel", REPOSITORY))
+        super().__init__(load_transformer("SiglipVisionModel", SOURCE))
 
     def _features(self, pixels: Tensor) -> Tensor:
         output = self._model(pixel_values=pixels / 127.5 - 1)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from pathlib import Path
 
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.files import cache_folder, replacing
+from fairseq_captrans.files import cache_folder, file_digest, replacing
 
 DIGITS = 16
 VARIABLE = "CAPTRANS_WEIGHTS"
@@ -37,8 +36,7 @@ def find_weights(digest: str) -> Path:
 
 
 def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGITS]
+    return file_digest(path)[:DIGITS]
 
 
 def _note(digest: str) -> Path:

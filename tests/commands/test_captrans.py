@@ -45,7 +45,9 @@ def test_every_format_and_the_python_interface_give_the_same_captions(demo, phot
 
     assert captrans("caption", demo.run, tmp_path).stdout == "".join(f"{p}\t{r.caption}\n" for p, r in pairs)
     jsonl = captrans("caption", demo.run, *photos, "--format", "jsonl").stdout
-    assert list(map(json.loads, jsonl.splitlines())) == [{"image": photo, **vars(result)} for photo, result in pairs]
+    assert list(map(json.loads, jsonl.splitlines())) == [
+        {"image": photo, **result.as_json()} for photo, result in pairs
+    ]
     captrans("caption", demo.run, *photos, "--format", "coco", "-o", tmp_path / "coco.json")
     coco = json.loads((tmp_path / "coco.json").read_text())
     assert [(row["image_id"], row["caption"]) for row in coco] == [(7 + n, r.caption) for n, r in enumerate(results)]
@@ -55,7 +57,7 @@ def test_scoring_the_captions_of_the_photos_gives_the_scores_of_evaluate(demo, c
     output = captrans("caption", demo.run, *sorted(demo.folder.glob("photos/valid-*"))).stdout
     (tmp_path / "captions.de").write_text(re.sub(r"(?m)^.*\t", "", output))
     scored = captrans("score", tmp_path / "captions.de", "--refs", demo.folder / "valid.de", "--lang", "de", "--json")
-    assert scored.stdout == captrans("evaluate", demo.run, "--json").stdout
+    assert json.loads(scored.stdout).items() < json.loads(captrans("evaluate", demo.run, "--json").stdout).items()
 
 
 def test_an_unreadable_photo_is_named_and_the_rest_are_captioned(demo, photos, captrans):

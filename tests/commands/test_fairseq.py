@@ -3,11 +3,15 @@
 import json
 import math
 import re
+import shutil
 import statistics
 
+import pytest
 import torch
+from PIL import Image
 
-from tests.helpers import run
+from fairseq_captrans import Captioner
+from tests.helpers import STORED, run
 
 PLUGIN = ("--user-dir", "fairseq_captrans")
 TASK = (*PLUGIN, "--task", "triplet_pair_caption")
@@ -81,3 +85,32 @@ def test_a_users_error_has_no_traceback(demo):
     result = run("fairseq-generate", demo.data, *TASK, *arguments, status=2)
     assert "error: --no-repeat-ngram-size does not apply" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_interactive_captions_the_photos_that_it_is_sent(tmp_path):
+    Image.open(STORED / "test-0000.png").rotate(180).save(tmp_path / "turned over.png")
+    photos = [STORED / "test-0000.png", tmp_path / "turned over.png", STORED / "test-0000.png"]
+    model = (STORED / "run", *TASK, "--path", STORED / "run/checkpoint_best.pt", "--beam", 3)
+    sent = "".join(f"{photo}\n" for photo in photos)
+    output = run("fairseq-interactive", *model, "--buffer-size", 2, "--batch-size", 2, stdin=sent).stdout
+    expected = Captioner.load(STORED / "run").caption(photos)
+    assert lines(output, "D") == [result.caption for result in expected]
+    assert lines(output, "PIVOT") == [result.pivot for result in expected]
+
+
+def test_a_translator_reads_typed_sentences_as_it_read_its_training_text(system):
+    task = system("attention_translator", data=STORED / "data").task
+    table = task.data.manifest.tables["test"]
+    typed = [references[0] for references in task.data.references(table, "pivot")]
+    tokens, _ = task.get_interactive_tokens_and_lengths(typed, None)
+    assert [one.tolist() for one in tokens] == [task.data.text(table, "pivot")[row].tolist() for row in range(3)]
+
+
+def test_validate_gives_the_loss_and_the_cider_of_each_set(captrans, tmp_path):
+    model = shutil.copytree(STORED / "run", tmp_path / "run")
+    options = ("--path", model / "checkpoint_best.pt", "--batch-size", 2, "--valid-subset", "valid,test")
+    result = run("fairseq-validate", STORED / "data", *TASK, *options)
+    found = dict(re.findall(r"on '(\w+)' subset \| loss [\d.]+ .*cider ([\d.]+)", result.stdout + result.stderr))
+    for split in ("valid", "test"):
+        scores = json.loads(captrans("evaluate", model, "--data", STORED / "data", "--split", split, "--json").stdout)
+        assert float(found[split]) == pytest.approx(scores["CIDEr"], abs=0.01)

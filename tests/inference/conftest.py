@@ -1,12 +1,10 @@
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
-from fairseq_captrans.inference.loading import Caption, TrainedModel
-
-STORED = Path(__file__).parent.parent / "stored" / "v1"
+from fairseq_captrans.inference.trained import Caption, TrainedModel
+from tests.helpers import STORED
 
 
 @pytest.fixture(autouse=True)

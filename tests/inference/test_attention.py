@@ -5,7 +5,7 @@ import torch
 from fairseq_captrans.data.examples import pad
 from fairseq_captrans.decoding.beam import Search
 from fairseq_captrans.inference.attention import attention_of
-from fairseq_captrans.inference.loading import TrainedModel
+from fairseq_captrans.inference.trained import TrainedModel
 from fairseq_captrans.modules.attention import AdditiveAttention
 
 REGIONS = (5, 16, 9)

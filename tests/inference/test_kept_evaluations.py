@@ -7,7 +7,7 @@ import torch
 from fairseq_captrans.inference import kept_evaluations
 from fairseq_captrans.inference.evaluation import evaluate
 from fairseq_captrans.inference.kept_evaluations import evaluate_run
-from fairseq_captrans.inference.loading import load_run
+from fairseq_captrans.inference.loading import load_model
 
 FIRST, SECOND = ["ein rotes Dreieck", "ein gelbes Quadrat"], ["ein Quadrat", "ein Ring"]
 
@@ -22,10 +22,10 @@ def edit(path, old, new):
 
 def test_a_kept_evaluation_is_the_models_own_and_needs_no_model(make_run, monkeypatch):
     run = make_run("run")
-    fresh = evaluate(load_run(run), "test")
+    fresh = evaluate(load_model(run), "test")
     assert evaluate_run(run, "test") == fresh
     assert [path.name for path in (run / "evaluations").iterdir()] == ["test.json"]
-    monkeypatch.setattr(kept_evaluations, "load_run", None)
+    monkeypatch.setattr(kept_evaluations, "load_model", None)
     assert evaluate_run(run, "test") == fresh
 
 

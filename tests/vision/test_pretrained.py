@@ -10,7 +10,7 @@ from PIL import Image
 
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.vision import detector, detr, dinov2, faster_rcnn
-from fairseq_captrans.vision.encoder_names import resolve_encoder
+from fairseq_captrans.vision.encoder_names import Source, resolve_encoder
 from fairseq_captrans.vision.encoders import load_encoder
 from fairseq_captrans.vision.pretrained import load_transformer, require
 
@@ -24,11 +24,11 @@ def library(package):
         pytest.skip(error.problem)
 
 
-def need_download(repository):
+def need_download(source):
     from huggingface_hub import try_to_load_from_cache
 
-    if not isinstance(try_to_load_from_cache(repository, "model.safetensors"), str):
-        pytest.skip(f"{repository} has not been downloaded")
+    if not isinstance(try_to_load_from_cache(source.repository, "model.safetensors", revision=source.revision), str):
+        pytest.skip(f"{source.repository} has not been downloaded")
 
 
 def regions_of(encoder, image=IMAGE):
@@ -71,7 +71,7 @@ def tiny_dinov2(tmp_path):
 
 
 def test_dinov2_gives_its_class_token_and_a_grid(tmp_path, monkeypatch, tiny_dinov2):
-    monkeypatch.setattr(dinov2, "REPOSITORY", str(tmp_path))
+    monkeypatch.setattr(dinov2, "SOURCE", Source(str(tmp_path)))
     features, boxes = regions_of(load_encoder("dinov2"))
     output = tiny_dinov2(as_input(IMAGE.resize((224, 224))))
     assert (features.shape, features.dtype, boxes) == ((37, 32), np.float16, None)
@@ -81,12 +81,12 @@ def test_dinov2_gives_its_class_token_and_a_grid(tmp_path, monkeypatch, tiny_din
 
 def test_weights_that_a_checkpoint_lacks_are_not_left_random(tmp_path, tiny_dinov2):
     with pytest.raises(UserError, match=r"finds no encoder\.layer\.1\."):
-        load_transformer("Dinov2Model", str(tmp_path), num_hidden_layers=2)
+        load_transformer("Dinov2Model", Source(str(tmp_path)), num_hidden_layers=2)
 
 
 def test_detr_loads_without_timm_and_puts_its_likeliest_box_on_the_object(small_photos):
     library("transformers")
-    need_download(detr.REPOSITORY)
+    need_download(detr.SOURCE)
     encoder, image = load_encoder("detr"), Image.new("RGB", (300, 200), "white")
     image.paste(IMAGE.resize((90, 100)), (180, 40))
     features, boxes = regions_of(encoder, image)

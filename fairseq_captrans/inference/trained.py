@@ -1,0 +1,68 @@
+"""A model that is ready to decode, and what it says of a photo."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+from torch import Tensor
+
+from fairseq_captrans.decoding.beam import Search
+from fairseq_captrans.decoding.pivot import Decoded
+from fairseq_captrans.hardware import autocast
+from fairseq_captrans.inference.attention import Attention, attention_of
+
+if TYPE_CHECKING:
+    from fairseq_captrans.data.folder import DataFolder
+    from fairseq_captrans.models.base import CaptransModel
+
+
+class Candidate(NamedTuple):
+    caption: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Caption:
+    caption: str
+    pivot: str | None
+    """The sentence that `caption` translates; None where the method has none."""
+    score: float
+    """The caption's mean log-probability a token."""
+    n_best: tuple[Candidate, ...] = field(default=(), compare=False, repr=False)
+    """The different captions that the search found, best first, and so beginning with `caption`."""
+    attention: Attention | None = field(default=None, compare=False, repr=False)
+    """Only on request."""
+
+    def as_json(self) -> dict[str, str | float | None]:
+        return {"caption": self.caption, "pivot": self.pivot, "score": self.score}
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    model: CaptransModel
+    text: DataFolder  # for its dictionaries
+    role: str  # the language that the model writes: "pivot" or "target"
+    device: torch.device
+    data: Path | None  # where its prepared data was; a bundle does not say
+
+    def describe(self, features: list[Tensor], beam_size: int, *, attention: bool = False) -> list[Caption]:
+        """Captions for a batch of photos' features, each (R, D)."""
+        from fairseq_captrans.data.examples import pad
+
+        source, lengths = (tensor.to(self.device) for tensor in pad(features))
+        search = Search(beam_size=beam_size, max_length=self.model.cfg.max_caption_tokens)
+        with autocast(self.device):
+            decoded = self.model.decode(source, lengths, search)
+        attentions = attention_of(self, features, decoded) if attention else [None] * len(decoded)
+        return [self._caption(found, looked) for found, looked in zip(decoded, attentions, strict=True)]
+
+    def _caption(self, found: Decoded, attention: Attention | None) -> Caption:
+        scores: dict[str, float] = {}  # other subwords may spell the same caption
+        for hypothesis in found.hypotheses:
+            scores.setdefault(self.text.ids_to_caption(hypothesis.tokens, self.role), hypothesis.score)
+        n_best = tuple(Candidate(*item) for item in scores.items())
+        pivot = self.text.ids_to_caption(found.pivot.tokens, "pivot") if found.pivot else None
+        return Caption(n_best[0].caption, pivot, n_best[0].score, n_best, attention)

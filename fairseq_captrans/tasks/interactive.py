@@ -1,0 +1,65 @@
+"""The lines that `fairseq-interactive` reads: a photo's path, or a sentence for a translator."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairseq_captrans.corpus.manifest import codes_file
+from fairseq_captrans.data.examples import Batch, SizedDataset, pad
+from fairseq_captrans.data.folder import DataFolder
+from fairseq_captrans.data.streams import Stream
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.text.subwords import segmenter
+from fairseq_captrans.text.words import split_words
+from fairseq_captrans.vision.encoders import Encoder, encode_photos, load_encoder
+from fairseq_captrans.vision.photos import Photo
+
+
+class LineReader:
+    def __init__(self, data: DataFolder) -> None:
+        self._data = data
+
+    def read(self, lines: Sequence[str], stream: Stream) -> list[Tensor]:
+        return self._photos(lines) if stream.reads_photos else self._sentences(lines, stream.reads)
+
+    def _photos(self, lines: Sequence[str]) -> list[Tensor]:
+        features = []
+        for _, outcome in encode_photos(self._encoder, (Photo(Path(line)) for line in lines)):
+            if isinstance(outcome, UserError):
+                raise outcome
+            features.append(torch.from_numpy(outcome))
+        return features
+
+    def _sentences(self, lines: Sequence[str], role: str) -> list[Tensor]:
+        manifest, dictionary = self._data.manifest, self._data.dictionaries[role]
+        language = manifest.language(role)
+        sentences = [split_words(line, language, manifest.text) for line in lines]
+        if codes_file(language) in manifest.files:
+            codes = (self._data.path / codes_file(language)).read_text(encoding="utf-8")
+            sentences = list(map(segmenter(codes, dictionary.indices), sentences))
+        return [torch.tensor([*map(dictionary.index, tokens), dictionary.eos()]) for tokens in sentences]
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return load_encoder(self._data.manifest.encoder)
+
+
+class Sources(SizedDataset):
+    """Batches keep the order of the lines, by which the `PIVOT-` lines are numbered."""
+
+    def __init__(self, sources: list[Tensor]) -> None:
+        self._sources = sources
+        self.sizes = np.array([[len(source)] for source in sources])
+
+    def __getitem__(self, index: int) -> int:
+        return index
+
+    def collater(self, rows: list[int]) -> Batch:
+        source, lengths = pad([self._sources[row] for row in rows])
+        return {"id": torch.tensor(rows), "net_input": {"src_tokens": source, "src_lengths": lengths}}

@@ -1,0 +1,127 @@
+"""`captrans caption` as a batch job."""
+
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from pycocotools.coco import COCO
+
+from fairseq_captrans import Caption
+from fairseq_captrans.cli.photo_names import read_names
+from fairseq_captrans.inference.output import write_captions
+from fairseq_captrans.inference.trained import TrainedModel
+from tests.helpers import STORED
+
+RUN = STORED / "run"
+
+
+@pytest.fixture
+def photos(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("photos").mkdir()
+    for number in range(70):
+        Image.new("RGB", (8, 8), (3 * number, 0, 200)).save(f"photos/{number:012}.png")
+    return sorted(Path("photos").iterdir())
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """The sizes of the batches that the model is given. A size of None in it makes the next but one end in Ctrl-C."""
+    sizes, describe = [], TrainedModel.describe
+
+    def counted(self, features, *arguments, **options):
+        if sizes[-2:-1] == [None]:
+            raise KeyboardInterrupt
+        sizes.append(len(features))
+        return describe(self, features, *arguments, **options)
+
+    monkeypatch.setattr(TrainedModel, "describe", counted)
+    return sizes
+
+
+def test_a_stopped_job_goes_on_and_ends_as_if_it_had_never_stopped(photos, batches, captrans):
+    expected = captrans("caption", RUN, "photos").stdout
+    batches[:] = [None]
+    captrans("caption", RUN, "photos", "-o", "out.txt", status=130)
+    assert not Path("out.txt").exists()
+    journal = Path("out.txt.partial")
+    journal.write_bytes(journal.read_bytes()[:-9])  # as a kill tears it
+    batches.clear()
+    captrans("caption", RUN, "photos", "-o", "out.txt")
+    assert batches == [70 - 63]
+    assert Path("out.txt").read_text() == expected
+    assert sorted(path.name for path in Path().iterdir()) == ["out.txt", "photos"]
+
+
+def test_failures_are_listed_and_only_they_and_changed_photos_are_done_again(photos, batches, captrans):
+    photos[3].write_text("no photo")
+    captrans("caption", RUN, "photos", "-o", "out.jsonl", status=1)
+    assert Path("out.jsonl.failures.txt").read_text().startswith(f"{photos[3]}\tcannot read this photo")
+    assert len(Path("out.jsonl").read_text().splitlines()) == 69
+
+    batches.clear()
+    captrans("caption", RUN, "photos", "-o", "out.jsonl", "--beam", 1, status=1)
+    assert sum(batches) == 69
+    for changed in photos[3:5]:
+        shutil.copy(STORED / "test-0000.png", changed)
+    batches.clear()
+    captrans("caption", RUN, "photos", "-o", "out.jsonl")
+    assert batches == [2]
+    assert [json.loads(line)["image"] for line in Path("out.jsonl").read_text().splitlines()] == list(map(str, photos))
+    assert not Path("out.jsonl.failures.txt").exists()
+
+
+def test_somebodys_file_is_not_taken_for_a_journal(photos, captrans):
+    Path("out.txt.partial").write_text("notes")
+    assert "Move it" in captrans("caption", RUN, photos[0], "-o", "out.txt", status=2).stderr
+    assert Path("out.txt.partial").read_text() == "notes"
+
+
+@pytest.mark.parametrize("arguments", [["-"], []])
+def test_names_come_from_standard_input(photos, captrans, monkeypatch, arguments):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(f"{photos[1]}\ngone.png\n{photos[0]}\n".encode())))
+    result = captrans("caption", RUN, *arguments, status=1)
+    assert result.stdout == captrans("caption", RUN, photos[1], photos[0]).stdout
+    assert "gone.png: cannot read this photo (it does not exist)" in result.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\0"])
+def test_a_list_of_names_is_read_however_it_was_saved(encoding, end):
+    assert read_names(f"a b.jpg{end}{end}狗.png".encode(encoding)) == [Path("a b.jpg"), Path("狗.png")]
+
+
+def test_pycocotools_loads_the_results(photos, captrans):
+    images = [{"id": number} for number in range(3)]
+    Path("truth.json").write_text(json.dumps({"info": {}, "images": images, "annotations": []}))
+    captrans("caption", RUN, *photos[:3], "-o", "results.json")
+    assert sorted(COCO("truth.json").loadRes("results.json").imgToAnns) == [0, 1, 2]
+
+
+def test_a_csv_file_opens_in_excel(photos, captrans):
+    captrans("caption", RUN, photos[0], "-o", "out.csv")
+    assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbfimage,caption,pivot,score\r\n")
+    [row] = csv.DictReader(io.StringIO(Path("out.csv").read_text(encoding="utf-8-sig")))
+    assert f"{row['image']}\t{row['caption']}\n" == captrans("caption", RUN, photos[0]).stdout
+    assert float(row["score"]) < 0
+
+
+@pytest.mark.parametrize(
+    ("text", "cell"),
+    [
+        ("=1+1", "'=1+1"),
+        (" @a", "' @a"),
+        ("-2", "'-2"),
+        ("＋1", "'＋1"),
+        ("a;=1", "a;'=1"),
+        ('a-b, "c"', 'a-b, "c"'),
+    ],
+)
+def test_no_cell_becomes_a_formula(text, cell):
+    file = io.StringIO()
+    write_captions([(text, Caption(text, text, -1.0))], "csv", file)
+    assert list(csv.reader(io.StringIO(file.getvalue())))[1] == [cell, cell, cell, "-1.0"]
