@@ -94,7 +94,8 @@ setup(
         "encoders": ["transformers>=5"],
         # Apart, because torchvision works only beside the one build of torch that it was made for.
         "vision": ["timm>=1.0.15", "torchvision>=0.21"],
-        "dev": ["hypothesis", "mypy", "playwright", "psutil", "pytest", "ruff", "setuptools"],
+        "tensorboard": ["tensorboard"],
+        "dev": ["hypothesis", "mypy", "playwright", "psutil", "pytest", "ruff", "setuptools", "tensorboard"],
     },
     entry_points={"console_scripts": ["captrans = fairseq_captrans.cli:main"]},
 )

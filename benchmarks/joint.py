@@ -1,4 +1,7 @@
-"""Why the joint loss does what it does: `python -m benchmarks.joint RUN...` looks inside runs of `pivot_captioner`."""
+"""Why the joint loss does what it does: `python -m benchmarks.joint RUN...` looks inside runs of `pivot_captioner`.
+
+Samples and gradients are those of the paper's joint loss, whichever options a run was trained with.
+"""
 
 from __future__ import annotations
 

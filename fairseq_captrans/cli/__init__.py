@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from fairseq_captrans.cli import caption, compare, demo, evaluate, export, features, prepare, reproduce, score, train
 from fairseq_captrans.errors import EXIT_USER_ERROR, UserError
+from fairseq_captrans.release import release
 
 COMMANDS = (demo, features, prepare, train, caption, evaluate, score, compare, export, reproduce)
 
@@ -50,6 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="captrans", description="Caption photos in languages with few captions.")
+    parser.add_argument("--version", action="version", version=f"fairseq-captrans {release()}")
     subparsers = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for command in COMMANDS:
         name = command.__name__.rpartition(".")[2]

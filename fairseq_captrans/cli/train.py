@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import shlex
 from pathlib import Path
 
 from fairseq_captrans.cli.shared import positive, whole_number
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--reuse", type=Path, action="append", default=[], metavar="RUN", help="take equal stages from this run"
     )
     parser.add_argument("--from", dest="old_run", type=Path, metavar="RUN", help="start from this run's model")
+    parser.add_argument("--dry-run", action="store_true", help="print the fairseq commands, and train nothing")
     add_training_options(parser)
     several = parser.add_argument_group("several machines")
     several.add_argument("--machines", type=positive, default=1, metavar="N")
@@ -28,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fairseq_captrans.recipes.runner import train
+    from fairseq_captrans.recipes.runner import commands, train
 
     if arguments.machines > 1 and not re.fullmatch(r".+:\d+", arguments.coordinator or ""):
         raise UserError("several machines need an address to meet at", "Add --coordinator HOST:PORT.")
@@ -37,14 +39,16 @@ def run(arguments: argparse.Namespace) -> None:
     cluster = cluster_of(
         arguments, machines=arguments.machines, machine_rank=arguments.machine_rank, coordinator=arguments.coordinator
     )
-    results = train(
-        arguments.data,
-        arguments.output,
-        settings_of(arguments, cluster, method=arguments.method, seed=arguments.seed),
-        cluster=cluster,
-        reuse=arguments.reuse,
-        old_run=arguments.old_run,
-        user_dir=arguments.user_dir,
-    )
+    settings = settings_of(arguments, cluster, method=arguments.method, seed=arguments.seed)
+    options = {"cluster": cluster, "old_run": arguments.old_run, "user_dir": arguments.user_dir}
+    if arguments.dry_run:
+        for stage, command in commands(arguments.data, arguments.output, settings, **options).items():
+            print(f"# {stage}\n{_as_typed(command)}")
+        return
+    results = train(arguments.data, arguments.output, settings, reuse=arguments.reuse, **options)
     for stage, result in results.items():
         print(f"{stage:<12} best validation CIDEr {result['valid_cider']:.1f}")
+
+
+def _as_typed(command: list[str]) -> str:
+    return shlex.join(["fairseq-train", *command[3:]] if command[1:3] == ["-m", "fairseq_cli.train"] else command)

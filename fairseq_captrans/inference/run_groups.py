@@ -12,6 +12,7 @@ from typing import Any
 
 from fairseq_captrans.inference.loading import model_digest
 from fairseq_captrans.progress import say
+from fairseq_captrans.recipes.flags import in_any_order
 from fairseq_captrans.recipes.run_folder import read_run_record
 
 
@@ -37,7 +38,11 @@ def group_runs(runs: Sequence[Path]) -> list[RunGroup]:
         if record := read_run_record(run):
             settings = dict(record.settings)
             seed = settings.pop("seed", None)
-            key = json.dumps([settings, record.data_fingerprint, record.started_from], sort_keys=True)
+            # The stages too, since a preset of one name may have changed between two runs.
+            stages = [
+                [flag for flag in in_any_order(words) if flag[:5] != "seed\0"] for words in record.stages.values()
+            ]
+            key = json.dumps([settings, stages, record.data_fingerprint, record.started_from], sort_keys=True)
         group = groups.setdefault(key, RunGroup(settings))
         if seed not in group.runs:
             group.runs[seed] = run

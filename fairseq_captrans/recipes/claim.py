@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.files import only_writer
-from fairseq_captrans.recipes.run_folder import BEST_CHECKPOINT, RECORD, RunRecord, read_run_record
+from fairseq_captrans.recipes.run_folder import BEST_CHECKPOINT, RECORD, RunRecord, has_trained, read_run_record
 
 _START_ANEW = "Repeat the first command to go on, or give -o a new folder."
 
@@ -22,9 +22,9 @@ def claim(run: Path, record: RunRecord) -> Iterator[None]:
     with only_writer(run, lock_file=run / ".lock"):  # inside, where every machine that sees the run sees it too
         earlier = read_run_record(run)
         # A run that never got as far as a checkpoint has nothing to lose, and may start again in another way.
-        if earlier and ((run / BEST_CHECKPOINT).exists() or any(run.glob("stages/*/checkpoint_*.pt"))):
+        if earlier and has_trained(run):
             _check_same(run, earlier, record)
-            record = replace(earlier, data=record.data)
+            record = replace(record, stages=earlier.stages)
         record.write(run)
         yield
 
@@ -35,10 +35,11 @@ def _check_same(run: Path, earlier: RunRecord, record: RunRecord) -> None:
         raise UserError("this run was started on other data", remedy, run)
     if earlier.started_from != record.started_from:
         raise UserError("this run was started with another --from", _START_ANEW, run)
+    same_stages = earlier.has_stages(record.stages)
     for key, value in record.settings.items():
-        if earlier.settings.get(key) != value:
+        if earlier.settings.get(key) != value and not (key == "fairseq_flags" and same_stages):
             raise UserError(
                 f"this run was started with {key} = {earlier.settings.get(key)}, not {value}", _START_ANEW, run
             )
-    if earlier.stages != record.stages and not (run / BEST_CHECKPOINT).exists():
+    if not same_stages and not (run / BEST_CHECKPOINT).exists():
         raise UserError("the preset has changed since this run was started", "Give -o a new folder.", run)

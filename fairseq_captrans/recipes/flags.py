@@ -12,6 +12,7 @@ Holdings = Mapping[str, Collection[str]]  # what each stage holds, by its name
 
 REMOVE = "without"
 EVERY_STAGE = "all"
+TENSORBOARD = "tensorboard-logdir"
 
 # What a stage must hold for a flag to concern it, by the flag's beginning. The first match counts.
 _CONCERNS = {
@@ -19,7 +20,8 @@ _CONCERNS = {
     ("captioner-", "normalize-features"): "captioner",
     ("translator-", "max-translation-pairs", "triplet-repeats"): "translator",
     ("autoencoder-",): "autoencoder",
-    ("dual-", "cycle-"): "dual",
+    ("dual-",): "dual",
+    ("cycle-",): "cycle",
     ("joint-", "gumbel-"): "joint",
     ("caption-weight", "translation-weight", "triplet-share"): "several losses",
 }
@@ -33,6 +35,7 @@ class UserFlags:
 
     def __init__(self, words: Sequence[str]) -> None:
         self._given: list[tuple[str, str, list[str]]] = []  # the stage, the flag, and its values
+        self._removed: set[str] = set()
         stage, values = EVERY_STAGE, None
         for word in words:
             if re.fullmatch(r"[a-z][a-z-]*:", word):
@@ -52,6 +55,7 @@ class UserFlags:
             if scope != stage and (scope != EVERY_STAGE or not _concerns(flag, holds)):
                 continue
             if flag == REMOVE:
+                self._removed |= flags.keys() & values
                 flags = {name: value for name, value in flags.items() if name not in values}
             else:
                 flags[flag] = values[0] if len(values) == 1 else tuple(values) or True
@@ -66,12 +70,26 @@ class UserFlags:
                 raise UserError(f"there is no stage {scope!r} here", f"The stages are: {', '.join(stages)}.")
             raise UserError(f"--{flag} concerns none of the stages {', '.join(stages)}", "Leave it out.")
 
-    def words_for(self, stages: Holdings) -> list[str]:
+    def check_removed(self) -> None:
+        """After `apply` has seen every stage."""
+        for name in (name for _, flag, names in self._given if flag == REMOVE for name in names):
+            if name not in self._removed:
+                raise UserError(
+                    f"--{REMOVE} {name}: no stage has such a flag", "`--dry-run` shows those that they have."
+                )
+
+    def for_every_stage(self) -> set[str]:
+        """The flags that are given or taken away without naming a stage."""
+        unscoped = [(flag, values) for scope, flag, values in self._given if scope == EVERY_STAGE]
+        return {name for flag, values in unscoped for name in (values if flag == REMOVE else [flag])}
+
+    def words_for(self, stages: Holdings, *, but: Collection[str] = ()) -> list[str]:
         """Only the flags that reach one of `stages`, as words that any others may follow."""
         words, stage = [], EVERY_STAGE
         for scope, flag, values in self._given:
-            if _reaches(scope, flag, stages):
-                words += [f"{scope}:"] * (scope != stage) + [f"--{flag}", *values]
+            names = values if flag == REMOVE else [flag]
+            if names := [name for name in names if name not in but and _reaches(scope, name, stages)]:
+                words += [f"{scope}:"] * (scope != stage) + [f"--{flag}", *(names if flag == REMOVE else values)]
                 stage = scope
         return words + [f"{EVERY_STAGE}:"] * (stage != EVERY_STAGE)
 
@@ -84,8 +102,9 @@ def as_words(flags: Flags) -> list[str]:
 
 
 def in_any_order(words: Sequence[str]) -> list[str]:
-    """A form in which command lines with the same flags are equal."""
-    return sorted("\0".join(["", *words]).split("\0--"))
+    """A form in which command lines that train the same model are equal."""
+    flags = "\0".join(["", *words]).split("\0--")
+    return sorted(flag for flag in flags if not flag.startswith(f"{TENSORBOARD}\0"))
 
 
 def _reaches(scope: str, flag: str, stages: Holdings) -> bool:

@@ -37,6 +37,7 @@ def plan(data: Path, manifest: Manifest, settings: Settings) -> list[Stage]:
     build = StageBuilder(manifest, settings)
     stages = method.stages(build)
     build.user.check_used({stage.name: stage.holds for stage in stages})
+    build.user.check_removed()
     return stages
 
 
@@ -61,7 +62,7 @@ def _joint(build: StageBuilder) -> list[Stage]:
 
 def _dual_attention(build: StageBuilder, *, cycle: bool) -> list[Stage]:
     """The captioner has learnt from all the pivot captions, and is left as it is."""
-    preset, holds = build.preset, ("dual", "several losses")
+    preset, holds = build.preset, ("dual", "cycle") if cycle else ("dual",)
     flags: Flags = {"arch": "dual_attention_captioner", **preset.captioner_shape, **preset.dual_shape}
     flags |= {"caption-weight": 0, "cycle-weight": preset.cycle_weight if cycle else 0}
     dual = build.training("dual", WHOLE_TRIPLETS, preset.dual, flags, holds=holds, parts=("captioner",))

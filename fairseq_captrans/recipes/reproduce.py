@@ -18,7 +18,7 @@ from fairseq_captrans.progress import say
 from fairseq_captrans.recipes.flags import UserFlags
 from fairseq_captrans.recipes.launch import Cluster
 from fairseq_captrans.recipes.methods import plan
-from fairseq_captrans.recipes.run_folder import RECORD
+from fairseq_captrans.recipes.run_folder import RECORD, has_trained, read_run_record
 from fairseq_captrans.recipes.runner import train
 from fairseq_captrans.recipes.stages import Settings, Stage
 from fairseq_captrans.recipes.table_file import Row
@@ -50,7 +50,10 @@ def lay_out(
         data = _prepared(own_corpus, work, split)
         settings = replace(common, method=row.method, fairseq_flags=row.flags)
         holdings = {stage.name: stage.holds for stage in _plan(row, data, settings)}
-        settings = replace(settings, fairseq_flags=[*common_flags.words_for(holdings), *row.flags])
+        defining = UserFlags(row.flags).for_every_stage()  # a flag of the table's must not undo what makes the row
+        if "seed" in defining | common_flags.for_every_stage():
+            raise UserError("--seed would make all of a row's runs the same", "Leave it out; --seeds says how many.")
+        settings = replace(settings, fairseq_flags=[*common_flags.words_for(holdings, but=defining), *row.flags])
         stages = _plan(row, data, settings)
         for name, holds in holdings.items():
             all_stages[name].update(holds)
@@ -62,6 +65,7 @@ def lay_out(
         for seed in range(1, 1 + (row.seeds if varies else 1)):
             seeded = replace(settings, seed=seed, fairseq_flags=[*settings.fairseq_flags, *pinned])
             experiments.append(Experiment(data, work / "runs" / f"{row.name}-seed{seed}", seeded))
+            _check_same_as_earlier(row, experiments[-1])
     common_flags.check_used(all_stages)
     for name in set(shared_stages) - all_stages.keys():
         raise UserError(f"no row has a stage {name!r} to share", f"The stages are: {', '.join(all_stages)}.")
@@ -81,6 +85,15 @@ def _plan(row: Row, data: Path, settings: Settings) -> list[Stage]:
         return plan(data, read_manifest(data), settings)
     except UserError as error:
         raise UserError(f"the row {row.name}: {error.problem}", error.remedy, error.path) from None
+
+
+def _check_same_as_earlier(row: Row, experiment: Experiment) -> None:
+    """A run from before a change of flags or of the preset would pass for one of today's seeds."""
+    stages = {stage.name: stage.flags for stage in _plan(row, experiment.data, experiment.settings)}
+    earlier = read_run_record(experiment.run)
+    if earlier and has_trained(experiment.run) and not earlier.has_stages(stages):
+        remedy = "Rename that folder, and its equal stages are still reused; or use a new working folder."
+        raise UserError(f"this run has other flags than the row {row.name} has now", remedy, experiment.run)
 
 
 def _prepared(corpus: Path, work: Path, split: str) -> Path:

@@ -10,12 +10,13 @@ from typing import Any
 from fairseq_captrans.corpus.manifest import read_manifest
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.files import read_record, write_record
+from fairseq_captrans.recipes.flags import in_any_order
 
 FORMAT = "captrans-run"
 VERSION = 1
 RECORD = "run.json"
 BEST_CHECKPOINT = "checkpoint_best.pt"
-STAGE_RESULT = "result.json"
+STAGE_LOG, STAGE_RESULT = "train.log", "result.json"
 # Only in a run that was started with --from.
 STARTING_MODEL, EXTENDED_DATA = "start", "data"
 
@@ -28,6 +29,11 @@ class RunRecord:
     stages: dict[str, list[str]]  # each one's flags, in order
     started_from: str | None = None  # a digest of the model of --from
 
+    def has_stages(self, stages: dict[str, list[str]]) -> bool:
+        """Whether these train what this run's do, in whatever order their flags stand."""
+        ours, theirs = ({name: in_any_order(flags) for name, flags in one.items()} for one in (self.stages, stages))
+        return ours == theirs
+
     def write(self, run: Path) -> None:
         write_record(run / RECORD, FORMAT, VERSION, asdict(self))
 
@@ -39,6 +45,10 @@ def read_run_record(run: Path) -> RunRecord | None:
         return RunRecord(**read_record(run / RECORD, FORMAT, VERSION))
     except TypeError as error:
         raise UserError(f"this file is damaged ({error})", "Train again, into a new folder.", run / RECORD) from error
+
+
+def has_trained(run: Path) -> bool:
+    return (run / BEST_CHECKPOINT).exists() or any(run.glob("stages/*/checkpoint_*.pt"))
 
 
 def locate_data(run: Path, record: RunRecord) -> Path:

@@ -25,6 +25,7 @@ from fairseq_captrans.recipes.methods import plan, possible_methods
 from fairseq_captrans.recipes.run_folder import (
     BEST_CHECKPOINT,
     EXTENDED_DATA,
+    STAGE_LOG,
     STAGE_RESULT,
     STARTING_MODEL,
     RunRecord,
@@ -32,6 +33,7 @@ from fairseq_captrans.recipes.run_folder import (
     stage_folder,
 )
 from fairseq_captrans.recipes.stages import Settings, Stage
+from fairseq_captrans.recipes.tensorboard import check_tensorboard, with_own_tensorboard_folder
 
 SECONDS_TO_WAIT_FOR_THE_FIRST_MACHINE = 600
 
@@ -54,7 +56,46 @@ def train(
     data, run = data.resolve(), run.resolve()
     manifest = read_manifest(data)
     stages = plan(data, manifest, settings)
+    check_tensorboard(stages)
     say(f"training {settings.method}; the methods that this data allows: {', '.join(possible_methods(manifest))}")
+    runner = _runner(data, run, settings, stages, cluster, old_run, user_dir)
+    if runner.cluster.machine_rank > 0:
+        runner.assist(stages)
+    else:
+        donors = {other: _donor_record(other) for other in reuse}
+        with claim(run, runner.record):
+            if old_run and not (run / BEST_CHECKPOINT).exists():
+                continuation.set_up(old_run, data, manifest, run)
+            runner.lead(stages, manifest, donors)
+    return {stage.name: json.loads(_result_file(run, stage).read_text(encoding="utf-8")) for stage in stages}
+
+
+def commands(
+    data: Path,
+    run: Path,
+    settings: Settings,
+    *,
+    cluster: Cluster | None = None,
+    old_run: Path | None = None,
+    user_dir: Path | None = None,
+) -> dict[str, list[str]]:
+    """The command that `train` would run for each stage. Nothing is written."""
+    data, run = data.resolve(), run.resolve()
+    stages = plan(data, read_manifest(data), settings)
+    runner = _runner(data, run, settings, stages, cluster, old_run, user_dir)
+    return {stage.name: runner.command(stage) for stage in stages}
+
+
+def _runner(
+    data: Path,
+    run: Path,
+    settings: Settings,
+    stages: list[Stage],
+    cluster: Cluster | None,
+    old_run: Path | None,
+    user_dir: Path | None,
+) -> _Runner:
+    manifest = read_manifest(data)
     record = RunRecord(
         data=str(data),
         data_fingerprint=manifest.fingerprint,
@@ -62,16 +103,7 @@ def train(
         stages={stage.name: stage.flags for stage in stages},
         started_from=continuation.identify(old_run, manifest) if old_run else None,
     )
-    runner = _Runner(run / EXTENDED_DATA if old_run else data, run, record, cluster or Cluster(), user_dir)
-    if runner.cluster.machine_rank > 0:
-        runner.assist(stages)
-    else:
-        donors = {other: _donor_record(other) for other in reuse}
-        with claim(run, record):
-            if old_run and not (run / BEST_CHECKPOINT).exists():
-                continuation.set_up(old_run, data, manifest, run)
-            runner.lead(stages, manifest, donors)
-    return {stage.name: json.loads(_result_file(run, stage).read_text(encoding="utf-8")) for stage in stages}
+    return _Runner(run / EXTENDED_DATA if old_run else data, run, record, cluster or Cluster(), user_dir)
 
 
 @dataclass(frozen=True)
@@ -95,8 +127,10 @@ class _Runner:
                 raise UserError("this run is finished, and its stages are gone", "Give -o a new folder.", self.run)
             elif donor := next((other for other in donors if self._has_equal(other, donors[other], stage)), None):
                 say(f"{heading}: taken from {donor}")
-                for name in (BEST_CHECKPOINT, STAGE_RESULT):
-                    link_or_copy(stage_folder(donor, stage.name) / name, stage_folder(self.run, stage.name) / name)
+                theirs, ours = (stage_folder(run, stage.name) for run in (donor, self.run))
+                for name in (STAGE_LOG, BEST_CHECKPOINT, STAGE_RESULT):
+                    if name != STAGE_LOG or (theirs / name).exists():
+                        link_or_copy(theirs / name, ours / name)
             else:
                 say(f"{heading}: {stage.updates:,} update" + "s" * (stage.updates != 1))
                 self._train(stage)
@@ -107,27 +141,29 @@ class _Runner:
         """On the other machines: join each stage that the first one starts, and leave the run's files to it."""
         for stage in stages:
             folder, result = stage_folder(self.run, stage.name), _result_file(self.run, stage)
-            _wait_for_any(result, folder / "train.log")
+            _wait_for_any(result, folder / STAGE_LOG)
             if not result.exists():
-                run_stage(stage, self._command(stage), folder / f"train.machine{self.cluster.machine_rank}.log")
+                run_stage(stage, self.command(stage), folder / f"train.machine{self.cluster.machine_rank}.log")
                 _wait_for_any(result)
 
     def _train(self, stage: Stage) -> None:
         folder, start = stage_folder(self.run, stage.name), time.monotonic()
         folder.mkdir(parents=True, exist_ok=True)
-        run_stage(stage, self._command(stage), folder / "train.log")
+        run_stage(stage, self.command(stage), folder / STAGE_LOG)
         if not (folder / BEST_CHECKPOINT).exists():
             raise UserError("training left no best checkpoint", "Leave validation and saving switched on.", folder)
         best = torch.load(folder / BEST_CHECKPOINT, map_location="cpu", weights_only=True, mmap=True)["extra_state"]
         result = {"valid_cider": best["val_loss"], "seconds": round(time.monotonic() - start, 1)}
         write_json(_result_file(self.run, stage), result)
 
-    def _command(self, stage: Stage) -> list[str]:
+    def command(self, stage: Stage) -> list[str]:
         start = [f"--{part}-checkpoint={stage_folder(self.run, part) / BEST_CHECKPOINT}" for part in stage.parts]
         if self.record.started_from and not stage.parts:
             start = [f"--start-from={self.run / STARTING_MODEL}"]
         folder = stage_folder(self.run, stage.name)
-        return training_command(self.data, folder, [*start, *stage.flags], self.cluster, self.user_dir)
+        return training_command(
+            self.data, folder, [*start, *with_own_tensorboard_folder(stage, self.run)], self.cluster, self.user_dir
+        )
 
     def _has_equal(self, donor: Path, theirs: RunRecord, stage: Stage) -> bool:
         def ingredients(record: RunRecord) -> tuple[Any, ...]:

@@ -48,9 +48,20 @@ def _row(table: Table) -> Row:
     name = " ".join(table.texts("name"))
     if not re.fullmatch(r"\w[\w.+-]*", name):
         raise table.error("name", "a row needs a name that can be a folder's", "Use letters, digits and . + - alone.")
-    try:
-        flags = shlex.split(" ".join(table.texts("flags")))
-    except ValueError as error:
-        raise table.error("flags", f"cannot read these flags ({error})", "Write them as in a shell.") from None
+    flags = _flags(table)
+    if "method" not in table.values:
+        raise table.error("name", f"the row {name} has no method", 'Add one, such as method = "pipeline".')
     corpus = next(iter(table.texts("corpus")), None)
     return Row(name, table.choice("method", list(METHODS)), flags, table.count("seeds", default=1), corpus)
+
+
+def _flags(table: Table) -> list[str]:
+    """A line as in a shell, or a list of such lines. In a list, what does not begin a flag or a stage is one value."""
+    given, words = table.values.get("flags"), []
+    for text in [] if given in ("", []) else table.texts("flags"):
+        try:
+            is_value = isinstance(given, list) and not re.match(r"--|[a-z-]+:(\s|$)", text)
+            words += [text] if is_value else shlex.split(text, comments=True)
+        except ValueError as error:
+            raise table.error("flags", f"cannot read these flags ({error})", "Write them as in a shell.") from None
+    return words

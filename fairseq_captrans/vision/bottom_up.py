@@ -18,6 +18,7 @@ from fairseq_captrans.vision.photos import files_below
 from fairseq_captrans.vision.regions import Regions
 
 LONGEST_LINE = 1 << 26  # characters; 100 regions take about a million
+MOST_REGIONS = 100  # of a photo, in the published files
 MOST_OVERHANG = 0.1  # of a box over its photo's edge, as a share of the photo
 
 _FEATURE_FILE = re.compile(r"\.(npz|tsv(\.\d+)?)$", re.IGNORECASE)  # shards are "x.tsv.0", "x.tsv.1"
@@ -134,6 +135,8 @@ def _read_npz(path: Path) -> Regions:
         features, boxes = arrays[key], arrays.get("bbox")
         if features.ndim != 2 or features.dtype.kind != "f":
             raise ValueError(f"{key} holds {features.dtype} in the shape {features.shape}")
+        if boxes is None and features.shape[1] <= MOST_REGIONS < len(features):
+            raise ValueError(f"{key} has the shape {features.shape}, with no bbox to tell rows from columns")
         if boxes is not None and len(features) != len(boxes):
             features = features.T  # the files made for MCAN and OpenVQA have a column for each region
         if boxes is not None and boxes.shape != (len(features), 4):

@@ -150,3 +150,10 @@ def test_every_format_has_the_figures_and_keeps_labels_as_text(four_runs):
     assert latex.count(f"\n{label} & ") == 2
     assert rf"& {mean} $\pm$ {deviation} & - \\" in latex
     assert r"95\% interval" in latex
+
+
+def test_seeds_of_a_preset_that_has_changed_are_not_one_row(make_run):
+    def run(seed, rate):
+        return make_run(f"run{seed}", {"seed": seed}, stages={"joint": ["--seed", str(seed), "--lr", rate]})
+
+    assert [list(group.runs) for group in group_runs([run(1, "0.1"), run(2, "0.2"), run(3, "0.2")])] == [[1], [2, 3]]

@@ -90,6 +90,7 @@ def test_a_stages_own_flag_wins_wherever_it_stands_and_a_presets_can_be_taken_aw
     [
         ("--cycle-weight 1", "--cycle-weight concerns none of the stages captioner, translator, joint"),
         ("jiont: --lr 1", "no stage 'jiont'"),
+        ("--without label_smoothing", "no stage has such a flag"),
         ("0.1 --lr", "follows no flag"),
         ("--batch-size many", "cannot be many"),
         ("--train-on photos", "cannot be photos"),

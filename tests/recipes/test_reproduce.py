@@ -1,12 +1,14 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 
 from fairseq_captrans.corpus.manifest import read_manifest
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.recipes.methods import plan
+from fairseq_captrans.recipes.presets import PRESETS
 from fairseq_captrans.recipes.reproduce import lay_out
 from fairseq_captrans.recipes.stages import Settings
 from fairseq_captrans.recipes.table_file import built_in_tables, read_table
@@ -117,7 +119,7 @@ def distinct_stages(laid_out, name):
         ("wu", ["captioner", "translator"], 11, 3, 3),
         ("ablation", [], 12, 3, 3),
         ("weights", [], 17, 1, 1),
-        ("gu", [], 3, 1, 1),
+        ("gu", [], 4, 1, 1),
     ],
 )
 def test_the_built_in_tables_train_what_they_share_once(corpus, work, table, shared, runs, captioners, translators):
@@ -135,6 +137,42 @@ def test_flags_for_a_whole_table_reach_the_rows_they_concern_and_must_concern_on
         experiments(corpus, work, "wu", flags="--pivot-tie-weight 1")
 
 
+def last_stages(laid_out):
+    return {one.run.name: " ".join(plan(one.data, read_manifest(one.data), one.settings)[-1].flags) for one in laid_out}
+
+
+def test_flags_for_a_whole_table_do_not_undo_what_makes_a_row(corpus, work):
+    flags = last_stages(experiments(corpus, work, "ablation", flags="joint: --joint-weight 0.3"))
+    assert "--joint-weight 0.3" in flags["joint-seed1"]
+    assert "--joint-weight 0.3" not in flags["no-joint-loss-seed1"]
+
+    common = "--cycle-weight 7 --caption-weight 0.4 --without translator-tie-embeddings"
+    flags, plain = (last_stages(experiments(corpus, work, "wu", flags=words)) for words in (common, ""))
+    assert flags["dual-attention-seed1"] == plain["dual-attention-seed1"]
+    assert "--caption-weight 0 --cycle-weight 7" in flags["cycle-attention-seed1"]
+    with pytest.raises(UserError, match="all of a row's runs the same"):
+        experiments(corpus, work, "wu", flags="--seed 5")
+
+
+def test_a_run_from_before_a_change_is_refused_and_one_with_equal_stages_is_kept(reproduce, finished, monkeypatch):
+    assert reproduce("--share", "captioner").stderr.count("finished already") == 7
+    monkeypatch.setitem(PRESETS, "tiny", replace(PRESETS["tiny"], cycle_weight=2))
+    assert "cycle-seed1: this run has other flags" in reproduce(status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        """\"--adam-betas '(0.9, 0.98)' --lr 1\"""",
+        """\'\'\'\n--adam-betas "(0.9, 0.98)"  # as usual\n--lr 1\n\'\'\'""",
+        '["--adam-betas", "(0.9, 0.98)", "--lr 1"]',
+    ],
+)
+def test_flags_are_a_line_or_a_list(tmp_path, flags):
+    table = write_lines(tmp_path / "table.toml", "[[rows]]", 'name = "a"', 'method = "joint"', f"flags = {flags}")
+    assert read_table(str(table))[0].flags == ["--adam-betas", "(0.9, 0.98)", "--lr", "1"]
+
+
 def test_a_changed_corpus_is_not_taken_for_the_prepared_one(corpus, tmp_path):
     folder = shutil.copytree(corpus.parent, tmp_path / "copy", ignore=shutil.ignore_patterns("data"))
     experiments(folder / "corpus.toml", tmp_path, "gu")
@@ -148,7 +186,8 @@ def test_a_changed_corpus_is_not_taken_for_the_prepared_one(corpus, tmp_path):
     [
         ('name = "../up"', "line 2: a row needs a name"),
         ('name = "a"\nmethod = "jiont"', "line 3: method cannot be 'jiont'"),
-        ('name = "a"\n[[rows]]\nname = "a"', "line 4: two rows are named 'a'"),
+        ('name = "a"\nmethod = "joint"\n[[rows]]\nname = "a"\nmethod = "joint"', "line 5: two rows are named 'a'"),
+        ('name = "monolingual"', "line 2: the row monolingual has no method"),
         ('name = "a"\nflags = "--lr \'1"', "line 3: cannot read these flags"),
         ('name = "a"\nseed = 3', "line 3: unknown key 'seed'"),
     ],

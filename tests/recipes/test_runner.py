@@ -1,13 +1,15 @@
 import json
+import shlex
 import shutil
 import socket
 import subprocess
 
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fairseq_captrans.recipes.launch import Cluster, training_command
-from tests.helpers import command, same_weights, weights
+from tests.helpers import command, run, same_weights, weights
 
 MONOLINGUAL = ("--method", "monolingual", "--preset", "tiny")
 
@@ -105,3 +107,21 @@ def test_a_moved_run_captions_without_its_data(demo, captrans, tmp_path):
     photo = demo.folder / "photos" / "test-0000.png"
     assert captrans("caption", moved, photo).stdout == captrans("caption", demo.run, photo).stdout
     assert "--data" in captrans("evaluate", moved, status=2).stderr
+
+
+def test_a_dry_run_writes_nothing_and_its_command_trains_and_logs_to_tensorboard(tiny_data, captrans, tmp_path):
+    flags = "--max-update", 1, "--tensorboard-logdir", tmp_path / "the board"
+    output = captrans("train", tiny_data, "-o", tmp_path / "run", *MONOLINGUAL, "--dry-run", "--", *flags).stdout
+    assert not list(tmp_path.iterdir())
+    heading, line = output.splitlines()
+    assert heading == "# monolingual"
+    run(*shlex.split(line))
+    assert (tmp_path / "run/stages/monolingual/checkpoint_best.pt").exists()
+    events = EventAccumulator(str(tmp_path / "the board/run/monolingual/valid")).Reload()
+    assert {"cider", "loss"} <= set(events.Tags()["scalars"])
+
+
+def test_a_missing_tensorboard_is_named(tiny_data, captrans, tmp_path, monkeypatch):
+    monkeypatch.setattr("fairseq_captrans.recipes.tensorboard.find_spec", lambda name: None)
+    refusal = captrans("train", tiny_data, "-o", tmp_path, "--", "--tensorboard-logdir", "board", status=2)
+    assert "pip install tensorboard" in refusal.stderr

@@ -131,6 +131,7 @@ def test_a_damaged_line_is_named_and_the_rest_are_imported(coco, captrans, damag
     [
         ({"bbox": boxes()}, "it has only bbox"),
         ({"feat": np.ones((14, 14, 8))}, r"shape \(14, 14, 8\)"),
+        ({"x": np.ones((2048, 36))}, "no bbox to tell rows from columns"),
         ({"feat": np.array([{}])}, "allow_pickle=False"),
         ({"x": features(1), "bbox": boxes(5)}, "does not fit x"),
     ],
