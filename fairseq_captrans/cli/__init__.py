@@ -9,11 +9,24 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from fairseq_captrans.cli import caption, compare, demo, evaluate, export, features, prepare, reproduce, score, train
+from fairseq_captrans.cli import (
+    caption,
+    compare,
+    demo,
+    evaluate,
+    export,
+    features,
+    init,
+    prepare,
+    report,
+    reproduce,
+    score,
+    train,
+)
 from fairseq_captrans.errors import EXIT_USER_ERROR, UserError
 from fairseq_captrans.release import release
 
-COMMANDS = (demo, features, prepare, train, caption, evaluate, score, compare, export, reproduce)
+COMMANDS = (demo, init, features, prepare, train, caption, evaluate, score, compare, report, export, reproduce)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -34,6 +34,6 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object, with unrounded scores")
 
 
-def add_output(parser: argparse.ArgumentParser, help: str) -> None:
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=help)
+def add_output(parser: argparse.ArgumentParser, help: str, default: Path | None = None) -> None:
+    parser.add_argument("-o", "--output", type=Path, default=default, metavar="FILE", help=help)
     parser.add_argument("--overwrite", action="store_true", help="replace FILE even if captrans did not write it")

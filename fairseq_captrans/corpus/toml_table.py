@@ -17,7 +17,7 @@ from fairseq_captrans.errors import UserError
 from fairseq_captrans.readers.lines import is_encoding, read_text
 from fairseq_captrans.readers.source_file import Column, SourceFile
 
-_LANGUAGE_CODE = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]+)*")
+LANGUAGE_CODE = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]+)*")
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Table:
 
     def language(self, key: str) -> str:
         code = self.values.get(key)
-        if not isinstance(code, str) or not _LANGUAGE_CODE.fullmatch(code):
+        if not isinstance(code, str) or not LANGUAGE_CODE.fullmatch(code):
             raise self.error(key, f"{key} needs a language code", f'Write, for example, {key} = "de" or "pt-BR".')
         return code
 

@@ -63,9 +63,14 @@ class PhotoColumn:
         return len(self.places)
 
     def __getitem__(self, row: int) -> Tensor:
+        store, place = self.locate(row)
+        return torch.from_numpy(store[place])
+
+    def locate(self, row: int) -> tuple[FeatureStore, int]:
+        """The store of a row's photo, and its place there."""
         place = self.places[row]
         store = self._starts.searchsorted(place, side="right") - 1
-        return torch.from_numpy(self._stores[store][place - self._starts[store]])
+        return self._stores[store], place - self._starts[store]
 
 
 class SizedDataset(FairseqDataset):

@@ -9,11 +9,12 @@ from fairseq_captrans.corpus.prepare import prepare
 from fairseq_captrans.corpus.summary import describe
 from fairseq_captrans.demo.corpus import HEADER, Sizes, write_corpus
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.inference.evaluation import evaluate
-from fairseq_captrans.inference.loading import load_model
+from fairseq_captrans.files import replacing
+from fairseq_captrans.inference.kept_evaluations import evaluate_run
 from fairseq_captrans.progress import say
 from fairseq_captrans.recipes.runner import train
 from fairseq_captrans.recipes.stages import Settings
+from fairseq_captrans.report.page import report
 from fairseq_captrans.vision.extract import extract_features
 
 EXAMPLES_SHOWN = 5
@@ -37,16 +38,17 @@ def run_demo(folder: Path) -> str:
     _announce("train", data, "-o", run, "--method", "joint", "--preset", "demo")
     train(data, run, Settings(method="joint", preset="demo"))
     _announce("evaluate", run, "--split", "test")
-    trained = load_model(run)
-    result, shuffled = (evaluate(trained, "test", shuffle_photos=shuffle) for shuffle in (False, True))
+    result, page = evaluate_run(run, "test"), folder / "report.html"
+    _announce("report", run, "--split", "test", "-o", page)
+    with replacing(page) as scratch:
+        scratch.write_text(report([run], split="test"), encoding="utf-8", errors="replace")
 
     examples = [
         f"{folder / photo}\n  pivot      {caption.pivot}\n  caption    {caption.caption}\n  reference  {references[0]}"
         for photo, caption, references in zip(result.photos, result.captions, result.references, strict=True)
     ]
-    control = f"CIDEr with the pictures shuffled: {shuffled.scores.values['CIDEr']:.1f}"
-    shown = "\n".join(examples[:EXAMPLES_SHOWN])
-    return f"\nCaptions of unseen pictures\n{shown}\n\n{result.scores.as_table()}\n{control}\n\n{CAVEAT}"
+    shown, invitation = "\n".join(examples[:EXAMPLES_SHOWN]), f"To see where the model looks, open {page}"
+    return f"\nCaptions of unseen pictures\n{shown}\n\n{result.as_table()}\n\n{CAVEAT}\n{invitation}"
 
 
 def _announce(*words: str | Path) -> None:

@@ -150,8 +150,12 @@ def _values(runs: list[ScoredRun], metric: str) -> list[float]:
 
 def _photo_ciders(runs: list[ScoredRun]) -> list[list[float]]:
     """(seeds, photos), in an order that does not depend on the one in DATA."""
-    pairs = (zip(_identities(run.evaluation), run.evaluation.scores.photo_cider, strict=True) for run in runs)
-    return [[score for _, score in sorted(photos, key=lambda pair: pair[0])] for photos in pairs]
+    return [[run.evaluation.scores.photo_cider[row] for row in rows_by_photo(run.evaluation)] for run in runs]
+
+
+def rows_by_photo(evaluation: Evaluation) -> list[int]:
+    """The rows in an order that is the same for all evaluations on these photos and references."""
+    return sorted(range(len(evaluation.photos)), key=_identities(evaluation).__getitem__)
 
 
 def _identities(evaluation: Evaluation) -> list[tuple[str, list[str]]]:

@@ -24,7 +24,7 @@ from fairseq_captrans.recipes.stages import Stage
 LIFELINE = "CAPTRANS_LIFELINE"
 SECONDS_TO_SAVE_AND_STOP = 120
 
-_STATISTICS = re.compile(r"\| (train_inner|train_sample|valid) \| (\{.*\})$")
+_STATISTICS = re.compile(r"\| (train|train_inner|train_sample|valid) \| (\{.*\})$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,14 +76,21 @@ def run_stage(stage: Stage, command: list[str], log_file: Path) -> None:
             for line in process.stdout:
                 log.write(line)
                 last_lines.append(line)
-                if found := _STATISTICS.search(line):
-                    _report(stage, found[1], json.loads(found[2]), progress)
+                _report(stage, *statistics_in(line), progress)
             process.wait()
         except BaseException:
             _stop(process, log)
             raise
     if process.returncode != 0:
         raise _failure(stage, process.returncode, list(last_lines), log_file)
+
+
+def statistics_in(line: str) -> tuple[str, dict[str, str]]:
+    """The tag and the figures of a line of fairseq's log. Both are empty for other lines, and for torn ones."""
+    with suppress(ValueError):
+        if found := _STATISTICS.search(line):
+            return found[1], json.loads(found[2])
+    return "", {}
 
 
 def _stop(process: subprocess.Popen[str], log: TextIO) -> None:
@@ -103,7 +110,7 @@ def _stop(process: subprocess.Popen[str], log: TextIO) -> None:
 def _report(stage: Stage, tag: str, statistics: dict[str, str], progress: Progress) -> None:
     if tag == "train_inner":
         progress.reach(int(statistics["num_updates"]))
-    else:
+    elif tag in ("valid", "train_sample"):
         scored = "validation" if tag == "valid" else "training"
         say(f"{stage.name}: epoch {statistics['epoch']}, {scored} CIDEr {float(statistics[f'{tag}_cider']):.1f}")
 

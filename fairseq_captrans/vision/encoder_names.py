@@ -63,6 +63,10 @@ def is_imported(name: str) -> bool:
     return name.partition(":")[0] == IMPORTED
 
 
+def is_grid(name: str) -> bool:
+    return name in ("siglip", "dinov2", "pixels") or name.startswith("timm:")
+
+
 def as_file_name(name: str) -> str:
     """Fit for any file system, and different for different names even where case is ignored."""
     plain = re.sub(r"[^a-z0-9-]", "-", name)[:60]

@@ -19,10 +19,11 @@ def photos(demo, tmp_path):
 
 def test_the_demo_learns_to_describe_unseen_pictures(demo):
     cider = float(re.search(r"^CIDEr +([\d.]+)", demo.output, re.MULTILINE)[1])
-    shuffled = float(re.search(r"shuffled: ([\d.]+)", demo.output)[1])
+    shuffled = float(re.search(r"shuffled photos +([\d.]+)", demo.output)[1])
     assert cider >= 300
     assert shuffled < cider / 2
     assert "synthetic" in demo.output
+    assert "data:image/webp" in (demo.folder / "report.html").read_text()
 
 
 def test_the_demo_leaves_other_folders_alone(photos, captrans):

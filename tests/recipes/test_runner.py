@@ -27,13 +27,13 @@ def test_a_finished_run_is_not_trained_again(demo, captrans):
 
 
 def test_other_settings_other_data_and_other_folders_are_refused(demo, tiny_data, captrans):
-    for data, run, extra, message in [
+    for data, output, extra, message in [
         (demo.data, demo.run, ["--seed", 2], "started with seed = 1, not 2"),
         (tiny_data, demo.run, [], "started on other data"),
         (demo.data, demo.folder / "photos", [], "neither empty nor a run"),
         (demo.folder, demo.folder / "new", [], "not prepared data"),
     ]:
-        assert message in captrans("train", data, "-o", run, "--preset", "demo", *extra, status=2).stderr
+        assert message in captrans("train", data, "-o", output, "--preset", "demo", *extra, status=2).stderr
 
 
 def test_a_failing_stage_is_reported_with_its_cause_and_its_log(tiny_data, captrans, tmp_path):

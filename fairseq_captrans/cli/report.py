@@ -1,0 +1,36 @@
+"""Write one HTML page with the scores, curves, photos and captions of runs."""
+
+import argparse
+from pathlib import Path
+
+from fairseq_captrans.cli.evaluate import add_held_out_set
+from fairseq_captrans.cli.results_file import check_replaceable, results_file
+from fairseq_captrans.cli.shared import add_beam, add_output, add_user_dir
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run_folders", nargs="+", type=Path, metavar="RUN")
+    add_output(parser, "(default: %(default)s)", default=Path("report.html"))
+    parser.add_argument(
+        "--photos", type=Path, action="append", default=[], metavar="DIR", help="where the photos are, if not found"
+    )
+    add_held_out_set(parser)
+    add_beam(parser)
+    add_user_dir(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from fairseq_captrans.progress import say
+    from fairseq_captrans.report.page import report
+
+    check_replaceable(arguments.output, overwrite=arguments.overwrite)
+    page = report(
+        arguments.run_folders,
+        split=arguments.split,
+        data_path=arguments.data,
+        photo_folders=arguments.photos,
+        beam_size=arguments.beam,
+    )
+    with results_file(arguments.output, overwrite=arguments.overwrite) as file:
+        file.write(page)
+    say(f"Wrote {arguments.output}. Open it in a browser.")

@@ -1,0 +1,48 @@
+"""A `corpus.toml` to start from."""
+
+from __future__ import annotations
+
+import json
+
+_TEMPLATE = """\
+# What `captrans prepare` reads. Paths are relative to this file; a line that begins with # does nothing.
+
+target = "{target}"  # the language that you want captions in
+pivot = "{pivot}"  # a language with more data, to go through; name one even if you have no text in it
+photos = {photos}  # a folder, or a list of folders
+
+# Your captions: CSV, XLSX, COCO JSON and more. A table needs a column of photo names and one of captions.
+[[captions]]
+{target} = {captions}
+# columns = {{ image = "File", {target} = "Caption" }}  # only if the headers leave it unclear
+# encoding = "cp1252"  # only if the file is not Unicode
+
+# Each of the next three is optional, and they help most together.
+
+# Photos with a pivot caption and its translation. If your own table has both, use this in place of [[captions]] above.
+# [[triplets]]
+# {pivot} = "both.csv"
+# {target} = "both.csv"
+
+# More photos, with pivot captions alone. Add their folder to `photos`.
+# [[captions]]
+# {pivot} = "captions_{pivot}.json"
+
+# Sentences and their translations, line by line.
+# [[translations]]
+# {pivot} = "sentences.{pivot}"
+# {target} = "sentences.{target}"
+
+# About 5% of your photos are set aside to choose the model, and 5% to test it. To choose them yourself:
+# [valid]
+# {target} = "valid.csv"
+
+# [test]
+# {target} = "test.csv"
+"""
+
+
+def corpus_template(target: str, pivot: str, photos: str, captions: str) -> str:
+    paths = {"photos": photos, "captions": captions}
+    quoted = {key: json.dumps(path, ensure_ascii=False) for key, path in paths.items()}  # TOML takes JSON's escapes
+    return _TEMPLATE.format(target=target, pivot=pivot, **quoted)

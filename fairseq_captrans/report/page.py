@@ -1,0 +1,71 @@
+"""Putting scores, curves and photos together on one page."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from fairseq_captrans.inference.comparison import Comparison, Row, compare
+from fairseq_captrans.inference.comparison_formats import tables
+from fairseq_captrans.metrics.significance import paired_bootstrap
+from fairseq_captrans.release import release
+from fairseq_captrans.report.charts import draw
+from fairseq_captrans.report.curves import read_curves
+from fairseq_captrans.report.gallery import gallery
+
+ASSETS = Path(__file__).with_name("assets")
+
+
+def report(
+    runs: Sequence[Path],
+    *,
+    split: str = "valid",
+    data_path: Path | None = None,
+    photo_folders: Sequence[Path] = (),
+    beam_size: int = 3,
+) -> str:
+    """The page, as HTML."""
+    comparison = compare(runs, split=split, data_path=data_path, beam_size=beam_size)
+    scored = {
+        row.label + f", seed {run.seed}" * (len(row.runs) > 1): run for row in comparison.rows for run in row.runs
+    }
+    script = (ASSETS / "gallery.js").read_text(encoding="utf-8")
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.get_template("page.html").render(
+        comparison=comparison,
+        summary=_summary(comparison),
+        tables=tables(comparison),
+        doubts={label: doubt for label, run in scored.items() if (doubt := run.evaluation.doubt())},
+        curves={
+            label: {stage: list(map(draw, charts)) for stage, charts in read_curves(run.path).items()}
+            for label, run in scored.items()
+        },
+        gallery=gallery(scored, comparison, data_path, photo_folders),
+        script=script,
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        release=release(),
+    )
+
+
+def _summary(comparison: Comparison) -> list[list[str]]:
+    header = ["run", "CIDEr", f"{comparison.confidence:.0%} interval", "one constant caption", "shuffled photos"]
+    return [header, *([row.label, *_figures(row)] for row in comparison.rows if row.mean["CIDEr"] is not None)]
+
+
+def _figures(row: Row) -> list[str]:
+    evaluations = [run.evaluation for run in row.runs]
+    by_photo = [evaluation.scores.photo_cider for evaluation in evaluations]
+    low, high = paired_bootstrap(by_photo, [[0.0] * len(by_photo[0])])
+    blind = [sum(one.controls[name].cider or 0 for one in evaluations) for name in ("constant", "shuffled")]
+    return [
+        f"{row.mean['CIDEr']:.1f}",
+        f"{low:.1f} to {high:.1f}",
+        *(f"{total / len(by_photo):.1f}" for total in blind),
+    ]
