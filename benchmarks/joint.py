@@ -17,6 +17,7 @@ from fairseq_captrans.data.examples import Batch, tensors
 from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.data.streams import PHOTO_TO_PIVOT, PIVOT_TO_TARGET, WHOLE_TRIPLETS, Stream
 from fairseq_captrans.decoding.beam import Search, beam_search
+from fairseq_captrans.inference.evaluation import find_data
 from fairseq_captrans.inference.loading import load_model
 from fairseq_captrans.metrics.scores import cider
 from fairseq_captrans.modules.gumbel import gumbel_noise, joint_loss, sample
@@ -31,7 +32,7 @@ def main() -> None:
     for run in parser.parse_args().runs:
         torch.manual_seed(0)
         trained = load_model(run)
-        model, data = trained.model.cpu(), DataFolder(trained.data)
+        model, data = trained.model.cpu(), DataFolder(find_data(None, trained.data))
         print(f"== {run.name}")
         for label, value in (parts_alone(model, data) | what_pivots_tell(model, data) | gradients(model, data)).items():
             print(f"{value:8.2f}  {label}")

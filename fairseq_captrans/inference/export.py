@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from pathlib import Path
+from typing import Any, cast
 
 from fairseq_captrans.corpus import manifest as data_manifest
 from fairseq_captrans.errors import UserError
@@ -33,7 +34,7 @@ def export(run: Path, output: Path, *, data_path: Path | None = None) -> None:
         card = model_card(trained, read_run_record(run), _evaluations(run, trained, data_path))
         (folder / bundle.CARD).write_text(card, encoding="utf-8")
         bundle.Bundle(
-            model=OmegaConf.to_container(trained.model.cfg, resolve=True, enum_to_str=True),
+            model=cast(dict[str, Any], OmegaConf.to_container(trained.model.cfg, resolve=True, enum_to_str=True)),
             encoder={"name": encoder, **source_of(encoder)._asdict()},
             card_digest=file_digest(folder / bundle.CARD),
         ).write(folder)
