@@ -55,7 +55,7 @@ def _pipeline(build: StageBuilder) -> list[Stage]:
 
 
 def _joint(build: StageBuilder) -> list[Stage]:
-    flags, holds = _both_parts(build) | build.preset.joint_loss, ("joint", "several losses")
+    flags, holds = _both_parts(build), ("joint", "several losses")
     joint = build.training("joint", PHOTO_TO_TARGET, build.preset.joint, flags, holds=holds, parts=BOTH_PARTS)
     return [_captioner(build), _translator(build), joint]
 

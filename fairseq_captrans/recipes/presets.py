@@ -28,7 +28,6 @@ class Preset:
     translator_shape: Flags = field(default_factory=dict)
     dual_shape: Flags = field(default_factory=dict)
     autoencoder_shape: Flags = field(default_factory=dict)
-    joint_loss: Flags = field(default_factory=dict)
     cycle_weight: float = 1.0
     every_stage: Flags = field(default_factory=dict)
     decay: bool = False  # warm the learning rate up, then lower it linearly to 0
