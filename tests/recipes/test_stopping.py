@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -22,7 +23,9 @@ STAGE = "stages/monolingual"
 
 def interrupt(arguments, when, number, *, whole_family=False):
     """Start a command, signal it once `when()` holds, and see that none of its processes is left."""
-    with psutil.Popen(command("captrans", *arguments), stderr=subprocess.PIPE, text=True) as process:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job's children ignore it
+    words = command("captrans", *arguments)
+    with psutil.Popen(words, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
         while not when():
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.0005)
