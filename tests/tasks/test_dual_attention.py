@@ -25,6 +25,7 @@ def test_it_trains_on_the_triplets_gold_pivots_and_leaves_the_captioner_alone(sy
 def test_the_cycle_penalty_of_a_padded_batch_is_that_of_its_sentences_one_by_one(system, norm, order, power):
     dual = system(ARCH, f"{READER_ALONE} --cycle-weight 3 --cycle-norm {norm} --length-pool 1")
     model, batch = dual.model, dual.batches()[1]
+    batch["target"][::2, 4:] = PAD  # the drawn scenes' German is all of one length
     loss, _, log = dual.criterion(model, batch)
 
     model.eval()
