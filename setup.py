@@ -65,6 +65,7 @@ setup(
     description="Caption photos in languages with few captions: a fairseq plugin",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
+    license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=["fairseq_captrans*"]),
     package_data={"fairseq_captrans": ["py.typed", "recipes/tables/*.toml", "report/assets/*", "inference/*.j2"]},
@@ -84,6 +85,7 @@ setup(
         "pycocoevalcap==1.2",
         "regex",
         "rjieba>=0.2",
+        "sacrebleu>=2",
         "sacremoses>=0.2",
         "safetensors",
         "scipy>=1.10",
@@ -94,6 +96,7 @@ setup(
         "encoders": ["transformers>=5"],
         # Apart, because torchvision works only beside the one build of torch that it was made for.
         "vision": ["timm>=1.0.15", "torchvision>=0.21"],
+        "teachers": ["transformers>=5", "sentencepiece"],
         "tensorboard": ["tensorboard"],
         "dev": ["hypothesis", "mypy", "playwright", "psutil", "pytest", "ruff", "setuptools", "tensorboard"],
     },

@@ -17,6 +17,7 @@ from fairseq_captrans.data.examples import Batch, tensors
 from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.data.streams import PHOTO_TO_PIVOT, PIVOT_TO_TARGET, WHOLE_TRIPLETS, Stream
 from fairseq_captrans.decoding.beam import Search, beam_search
+from fairseq_captrans.decoding.predictors import Reading
 from fairseq_captrans.inference.evaluation import find_data
 from fairseq_captrans.inference.loading import load_model
 from fairseq_captrans.metrics.scores import cider
@@ -43,7 +44,7 @@ def parts_alone(model: Any, data: DataFolder) -> dict[str, float]:
     for part, stream in [("captioner", PHOTO_TO_PIVOT), ("translator", PIVOT_TO_TARGET)]:
         table = data.held_out_table("valid", stream)
         source, lengths, _ = tensors(_batch(data, table.name, stream, np.arange(table.rows)))
-        found = beam_search(getattr(model, part), source, lengths, Search())
+        found = beam_search([Reading(getattr(model, part), source, lengths)], Search())
         captions = [data.ids_to_text(best.tokens, stream.writes) for best, *_ in found]
         language = data.manifest.language(stream.writes)
         scores[f"validation CIDEr of the {part} alone"] = cider(

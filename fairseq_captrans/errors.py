@@ -28,3 +28,7 @@ class UserError(Exception):
             place += f", line {self.line}"
         headline = f"{place}: {self.problem}" if place else self.problem
         return f"{headline}\n{self.remedy}" if self.remedy else headline
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -101,6 +101,13 @@ def write_json(path: Path, value: Any) -> None:
         scratch.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
 
 
+def read_json(path: Path, remedy: str) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"this file is damaged ({error})", remedy, path, getattr(error, "lineno", None)) from error
+
+
 def write_record(path: Path, kind: str, version: int, fields: dict[str, Any]) -> None:
     """Write the JSON file that marks a folder as ours, and says which version of its format it has."""
     write_json(path, {"format": kind, "version": version, **fields})

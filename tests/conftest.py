@@ -56,7 +56,7 @@ def quick_config(args):
     from fairseq import criterions, models, optim, tasks
     from omegaconf import OmegaConf
 
-    given = {"path": None, "results_path": None, "quiet": False} | vars(args)
+    given = {"path": None, "results_path": None, "quiet": False, "cpu": False} | vars(args)
     groups = {
         "task": (args.task, tasks.TASK_DATACLASS_REGISTRY),
         "model": (args.arch, models.MODEL_DATACLASS_REGISTRY),

@@ -40,6 +40,14 @@ def weights(checkpoint):
     return torch.load(checkpoint)["model"]
 
 
+def save_part(system, path):
+    from omegaconf import OmegaConf
+
+    cfg = OmegaConf.to_container(system.cfg, resolve=True, enum_to_str=True)
+    torch.save({"cfg": cfg, "model": system.model.state_dict()}, path)
+    return path
+
+
 def same_weights(one, other):
     return one.keys() == other.keys() and all(torch.equal(one[name], other[name]) for name in one)
 
@@ -50,6 +58,14 @@ def networks(*, modern=False, dtype=torch.float64):
     form = {"query_new_state": modern, "tie_embeddings": modern}
     captioner = build_captioner(FEATURE_WIDTH, PIVOT_WORDS, 8, normalize_features=modern, **form)
     return captioner.to(dtype), build_translator(PIVOT_WORDS, TARGET_WORDS, 8, **form).to(dtype)
+
+
+def opinionated(network):
+    """Larger weights make the words, and the lengths, depend on the input."""
+    with torch.no_grad():
+        for parameter in network.parameters():
+            parameter *= 3
+    return network
 
 
 def photos(*region_counts):

@@ -1,7 +1,7 @@
 """What users have stored opens in every later release, and what strangers send runs no code.
 
-`stored/v1` is a feature store, prepared data and a run of drawn scenes, as version 1 of each format wrote them.
-Never write it again: add `v2` beside it.
+`stored/v1` is a feature store, prepared data, a run and a bundle of drawn scenes, as version 1 of each format
+wrote them. Never write it again: add `v2` beside it.
 """
 
 import json
@@ -30,6 +30,14 @@ def test_a_stored_run_gives_the_captions_that_it_gave(stored, captrans, monkeypa
     assert now == [row | {"score": pytest.approx(row["score"], abs=1e-3)} for row in expected]
     [from_photo] = Captioner.load(stored / "run").caption([stored / "test-0000.png"])
     assert from_photo.caption == expected[0]["caption"]
+
+
+def test_a_stored_bundle_gives_the_caption_that_its_run_gave(stored, monkeypatch):
+    monkeypatch.setattr("fairseq_captrans.hardware.has_fast_bf16", lambda device: False)
+    expected = json.loads((stored / "test.jsonl").read_text(encoding="utf-8").splitlines()[0])
+    [now] = Captioner.load(stored / "bundle").caption([stored / "test-0000.png"])
+    assert (now.caption, now.pivot) == (expected["caption"], expected["pivot"])
+    assert now.score == pytest.approx(expected["score"], abs=0.01)
 
 
 def test_stored_data_still_trains(stored, system):

@@ -13,6 +13,7 @@ from fairseq_captrans.cli import (
     caption,
     compare,
     demo,
+    ensemble,
     evaluate,
     export,
     features,
@@ -22,11 +23,15 @@ from fairseq_captrans.cli import (
     reproduce,
     score,
     train,
+    translate,
 )
 from fairseq_captrans.errors import EXIT_USER_ERROR, UserError
 from fairseq_captrans.release import release
 
-COMMANDS = (demo, init, features, prepare, train, caption, evaluate, score, compare, report, export, reproduce)
+COMMANDS = (
+    *(demo, init, features, translate, prepare, train, ensemble),
+    *(caption, evaluate, score, compare, report, export, reproduce),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -35,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # argparse would not keep fairseq's flags apart from the command's own.
     if words[:1] in (["train"], ["reproduce"]) and "--" in words:
         words, fairseq_flags = words[: words.index("--")], words[words.index("--") + 1 :]
-    arguments = _parser().parse_args(words, argparse.Namespace(fairseq_flags=fairseq_flags))
+    arguments = _parse(words, argparse.Namespace(fairseq_flags=fairseq_flags))
     if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale; a file's name may be in no encoding at all
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     # SIGTERM unwinds as Ctrl-C does, so that child processes are stopped and scratch files removed.
@@ -62,7 +67,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return EXIT_USER_ERROR
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parse(words: list[str], arguments: argparse.Namespace) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="captrans", description="Caption photos in languages with few captions.")
     parser.add_argument("--version", action="version", version=f"fairseq-captrans {release()}")
     subparsers = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
@@ -71,4 +76,6 @@ def _parser() -> argparse.ArgumentParser:
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)
-    return parser
+    if words and words[0] in subparsers.choices and "--" not in words:  # options may stand among the photos or runs
+        return subparsers.choices[words[0]].parse_intermixed_args(words[1:], arguments)
+    return parser.parse_args(words, arguments)

@@ -3,8 +3,7 @@
 import argparse
 from pathlib import Path
 
-from fairseq_captrans.cli.evaluate import add_held_out_set
-from fairseq_captrans.cli.shared import add_beam, add_user_dir
+from fairseq_captrans.cli.shared import add_beam, add_held_out_set, add_user_dir
 from fairseq_captrans.inference.comparison_formats import FORMATS, render
 
 

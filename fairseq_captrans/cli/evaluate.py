@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from fairseq_captrans.cli.shared import add_beam, add_data, add_json, add_output, add_user_dir
+from fairseq_captrans.cli.shared import add_beam, add_held_out_set, add_json, add_output, add_user_dir
 from fairseq_captrans.inference.output import write_captions
 
 
@@ -18,17 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
-def add_held_out_set(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--split", default="valid", metavar="NAME", help="valid (default), test, or a named set")
-    add_data(parser)
-
-
 def run(arguments: argparse.Namespace) -> None:
-    from fairseq_captrans.cli.results_file import results_file
     from fairseq_captrans.inference.evaluation import evaluate
     from fairseq_captrans.inference.kept_evaluations import evaluate_run
     from fairseq_captrans.inference.loading import load_model
     from fairseq_captrans.progress import say
+    from fairseq_captrans.results_file import results_file
 
     options = {"split": arguments.split, "data_path": arguments.data, "beam_size": arguments.beam}
     if arguments.shuffle_photos:  # a control, which must not be kept as the run's score

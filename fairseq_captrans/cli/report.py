@@ -3,9 +3,8 @@
 import argparse
 from pathlib import Path
 
-from fairseq_captrans.cli.evaluate import add_held_out_set
-from fairseq_captrans.cli.results_file import check_replaceable, results_file
-from fairseq_captrans.cli.shared import add_beam, add_output, add_user_dir
+from fairseq_captrans.cli.shared import add_beam, add_held_out_set, add_output, add_user_dir
+from fairseq_captrans.results_file import check_replaceable, results_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

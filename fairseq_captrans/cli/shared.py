@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -18,6 +19,13 @@ def whole_number(text: str) -> int:
     return int(text)
 
 
+def share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0 and at most 1")
+
+
 def add_beam(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--beam", type=positive, default=3, metavar="N", help="beam size (default: %(default)s)")
 
@@ -30,10 +38,21 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, metavar="DATA", help="where the prepared data is, if it has moved")
 
 
+def add_held_out_set(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--split", default="valid", metavar="NAME", help="valid (default), test, or a named set")
+    add_data(parser)
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object, with unrounded scores")
 
 
 def add_output(parser: argparse.ArgumentParser, help: str, default: Path | None = None) -> None:
-    parser.add_argument("-o", "--output", type=Path, default=default, metavar="FILE", help=help)
+    parser.add_argument("-o", "--output", type=_output_file, default=default, metavar="FILE", help=help)
     parser.add_argument("--overwrite", action="store_true", help="replace FILE even if captrans did not write it")
+
+
+def _output_file(text: str) -> Path:
+    if text == "-":
+        raise argparse.ArgumentTypeError("- would be a file of that name; for standard output, write /dev/stdout")
+    return Path(text)

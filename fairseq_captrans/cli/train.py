@@ -9,13 +9,14 @@ from fairseq_captrans.cli.shared import positive, whole_number
 from fairseq_captrans.cli.training_options import add_training_options, cluster_of, settings_of
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.recipes.methods import METHODS
+from fairseq_captrans.recipes.run_folder import picked_stage
 from fairseq_captrans.recipes.stages import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, metavar="DATA", help="a folder from `captrans prepare`")
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="RUN")
-    parser.add_argument("--method", choices=METHODS, default=Settings.method, help="(default: %(default)s)")
+    parser.add_argument("--method", choices=METHODS, help="(default: auto; under --preset paper, joint)")
     parser.add_argument("--seed", type=whole_number, default=Settings.seed, metavar="N")
     parser.add_argument(
         "--reuse", type=Path, action="append", default=[], metavar="RUN", help="take equal stages from this run"
@@ -39,7 +40,8 @@ def run(arguments: argparse.Namespace) -> None:
     cluster = cluster_of(
         arguments, machines=arguments.machines, machine_rank=arguments.machine_rank, coordinator=arguments.coordinator
     )
-    settings = settings_of(arguments, cluster, method=arguments.method, seed=arguments.seed)
+    method = arguments.method or ("joint" if arguments.preset == "paper" else Settings.method)
+    settings = settings_of(arguments, cluster, method=method, seed=arguments.seed)
     options = {"cluster": cluster, "old_run": arguments.old_run, "user_dir": arguments.user_dir}
     if arguments.dry_run:
         for stage, command in commands(arguments.data, arguments.output, settings, **options).items():
@@ -47,7 +49,9 @@ def run(arguments: argparse.Namespace) -> None:
         return
     results = train(arguments.data, arguments.output, settings, reuse=arguments.reuse, **options)
     for stage, result in results.items():
-        print(f"{stage:<12} best validation CIDEr {result['valid_cider']:.1f}")
+        print(f"{stage:<14} best validation CIDEr {result['valid_cider']:.1f}")
+    if picked := picked_stage(arguments.output):
+        print(f"Picked the model of the stage {picked}, which captions the validation set best in the target language.")
 
 
 def _as_typed(command: list[str]) -> str:

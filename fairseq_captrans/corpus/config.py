@@ -14,11 +14,11 @@ from fairseq_captrans.text.words import TextMode
 from fairseq_captrans.vision.encoder_names import resolve_encoder
 from fairseq_captrans.vision.names import tidy_name
 
-TRAINING_KINDS = ("triplets", "captions", "translations", "texts")
+TRAINING_KINDS = ("triplets", "captions", "translated_captions", "translations", "texts")
 HELD_OUT_KINDS = ("valid", "test")
 _SETTINGS = (
     *("pivot", "target", "photos", "features", "encoder", "missing_photos"),
-    *("text", "vocabulary", "min_count", "bpe", "min_pair_words", "max_words", "filter_pairs"),
+    *("text", "vocabulary", "extra_words", "min_count", "bpe", "min_pair_words", "max_words", "filter_pairs"),
 )
 _PHOTO_KEYS = ("images", "folder")
 _READING_KEYS = ("encoding", "columns", "sheet", "split")
@@ -46,6 +46,7 @@ class Corpus:
     drop_missing_photos: bool
     text: TextMode
     vocabulary: str
+    extra_words: int
     min_count: dict[str, int]  # by language
     bpe: dict[str, int]  # merges, by language
     min_pair_words: int
@@ -58,7 +59,8 @@ class Corpus:
         return list(dict.fromkeys(section.name for section in self.sections if section.kind == "test"))
 
 
-def read_corpus(path: Path) -> Corpus:
+def read_corpus(path: Path, *, without: str | None = None) -> Corpus:
+    """The sections of the kind `without` are left out, and their files need not exist."""
     top = read_toml(path)
     top.allow_only([*_SETTINGS, "encoding", *TRAINING_KINDS, *HELD_OUT_KINDS])
     languages = pivot, target = top.language("pivot"), top.language("target")
@@ -76,12 +78,15 @@ def read_corpus(path: Path) -> Corpus:
         drop_missing_photos=top.choice("missing_photos", ["refuse", "drop"]) == "drop",
         text=top.choice("text", ["natural", "paper"]),
         vocabulary=top.choice("vocabulary", ["captions", "all"]),
+        extra_words=top.count("extra_words", default=0),
         min_count=top.count_by_language("min_count", languages, default=1),
         bpe=top.count_by_language("bpe", languages, default=0),
         min_pair_words=top.count("min_pair_words", default=1),
         max_words=top.count("max_words", default=50),
         filter_pairs=top.choice("filter_pairs", [True, False]),
-        sections=[_section(*named, pivot, target, top.encoding()) for named in _tables(top, languages)],
+        sections=[
+            _section(*named, pivot, target, top.encoding()) for named in _tables(top, languages) if named[0] != without
+        ],
     )
 
 
@@ -101,7 +106,7 @@ def _encoder(top: Table) -> str:
 
 
 def _section(kind: str, name: str, table: Table, pivot: str, target: str, encoding: str | None) -> Section:
-    languages = [target] if kind == "texts" else [pivot, target]
+    languages = [target] if kind in ("texts", "translated_captions") else [pivot, target]
     own_keys = {"translations": ["data_bin"], "texts": []}.get(kind, list(_PHOTO_KEYS))
     table.allow_only([*languages, *own_keys, *_READING_KEYS], misplaced=_SETTINGS)
     settings = SourceFile(

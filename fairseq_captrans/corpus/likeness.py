@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import heapq
+from collections import Counter
+from pathlib import Path
+
 import numpy as np
 
 from fairseq_captrans.corpus.binarize import BinaryText
+from fairseq_captrans.corpus.tokenize import read_words
 from fairseq_captrans.modules.symbols import UNK
 
 SMOOTHING = 0.5
+LIKEST_PAIRS = 15_000
 
 
 def likeness(pairs: dict[str, BinaryText], captions: dict[str, list[BinaryText]]) -> np.ndarray:
@@ -23,6 +29,20 @@ def likeness(pairs: dict[str, BinaryText], captions: dict[str, list[BinaryText]]
             gain = _log_probabilities(in_captions) - _log_probabilities(text.token_counts)
             total += text.sum_by_sentence(gain) / text.sizes
     return total.astype(np.float32)
+
+
+def words_in_likest_pairs(pivots: Path, targets: Path, in_captions: Counter[str]) -> Counter[str]:
+    """The target words of the pairs whose pivot is most like the captions. The files hold words, not yet ids."""
+    in_pairs = Counter(word for line in read_words(pivots) for word in line.split())
+    counts = np.array([[of[word] for word in in_pairs] for of in (in_captions, in_pairs)])
+    gains = dict(zip(in_pairs, (_log_probabilities(counts[0]) - _log_probabilities(counts[1])).tolist(), strict=True))
+
+    def pivot_likeness(pair: tuple[str, str]) -> float:
+        words = pair[0].split()
+        return sum(gains[word] for word in words) / (len(words) + 1)
+
+    pairs = zip(read_words(pivots), read_words(targets), strict=True)
+    return Counter(word for _, line in heapq.nlargest(LIKEST_PAIRS, pairs, pivot_likeness) for word in line.split())
 
 
 def _log_probabilities(counts: np.ndarray) -> np.ndarray:

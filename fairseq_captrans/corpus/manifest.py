@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.files import read_record, write_record
+from fairseq_captrans.files import read_json, read_record, write_record
 from fairseq_captrans.text.words import TextMode
 
 FILE_NAME = "manifest.json"
@@ -17,7 +16,8 @@ VERSION = 1
 PHOTO_FOLDERS = "photo_folders.json"
 
 CAPTIONS_OF = {"pivot": "pivot_captions", "target": "target_captions"}
-CAPTION_TABLES = ("triplets", *CAPTIONS_OF.values())
+TRANSLATED_CAPTIONS = "translated_captions"  # by a machine, into the target
+CAPTION_TABLES = ("triplets", *CAPTIONS_OF.values(), TRANSLATED_CAPTIONS)
 TRAINING_TABLES = (*CAPTION_TABLES, "translations", "texts")
 # What the parts validate on when [valid] has no pivot text.
 VALID_CAPTIONS, VALID_TRANSLATIONS = "valid_captions", "valid_translations"
@@ -73,9 +73,9 @@ class Manifest:
         return {"pivot": self.pivot, "target": self.target}[role]
 
     def text_files(self) -> list[str]:
-        """The files that turn text into ids and back."""
+        """The files that turn text into ids and back, the manifest last. Runs and bundles have copies of them."""
         names = [name(code) for code in (self.pivot, self.target) for name in (dictionary_file, codes_file)]
-        return [name for name in names if name in self.files]
+        return [*(name for name in names if name in self.files), FILE_NAME]
 
     def write(self, folder: Path) -> None:
         write_record(folder / FILE_NAME, FORMAT, VERSION, asdict(self))
@@ -106,4 +106,4 @@ def read_manifest(folder: Path) -> Manifest:
 
 def read_references(folder: Path, table: Table) -> dict[str, Any]:
     """Of a held-out table: "photos", the names, and "references", every row's sentences as written, by language."""
-    return json.loads((folder / table.references_file).read_text(encoding="utf-8"))
+    return read_json(folder / table.references_file, "Correct it, or prepare the data again.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from fairseq_captrans.corpus.binarize import BinaryText
 from fairseq_captrans.corpus.held_out import HeldOut
-from fairseq_captrans.corpus.manifest import CAPTIONS_OF
+from fairseq_captrans.corpus.manifest import CAPTIONS_OF, TRANSLATED_CAPTIONS
 from fairseq_captrans.corpus.tokenize import Tokenized
 
 FILE_NAME = "summary.json"
@@ -31,7 +31,7 @@ def summarize(
         "translations": kept("translations"),
     }
     return {
-        "train": train | ({"texts": kept("texts")} if "texts" in tables else {}),
+        "train": train | {name: kept(name) for name in (TRANSLATED_CAPTIONS, "texts") if name in tables},
         "held_out": {name: kept(name) for name in held_out.sets},
         "set_aside": held_out.set_aside,
         "vocabulary": vocabulary_sizes,

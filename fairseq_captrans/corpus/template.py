@@ -10,6 +10,7 @@ _TEMPLATE = """\
 target = "{target}"  # the language that you want captions in
 pivot = "{pivot}"  # a language with more data, to go through; name one even if you have no text in it
 photos = {photos}  # a folder, or a list of folders
+# extra_words = 3000  # with few captions: also learn this many words of the [[translations]]
 
 # Your captions: CSV, XLSX, COCO JSON and more. A table needs a column of photo names and one of captions.
 [[captions]]
@@ -32,6 +33,10 @@ photos = {photos}  # a folder, or a list of folders
 # [[translations]]
 # {pivot} = "sentences.{pivot}"
 # {target} = "sentences.{target}"
+
+# Machine translations of your pivot captions, such as `captrans translate` makes.
+# [[translated_captions]]
+# {target} = "translated.jsonl"
 
 # About 5% of your photos are set aside to choose the model, and 5% to test it. To choose them yourself:
 # [valid]

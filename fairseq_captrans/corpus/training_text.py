@@ -12,6 +12,7 @@ from pathlib import Path
 from fairseq_captrans.corpus.catalog import Catalog
 from fairseq_captrans.corpus.config import Corpus
 from fairseq_captrans.corpus.held_out import HeldOut
+from fairseq_captrans.corpus.likeness import words_in_likest_pairs
 from fairseq_captrans.corpus.manifest import CAPTION_TABLES, TRAINING_TABLES
 from fairseq_captrans.corpus.pair_filter import PairFilter
 from fairseq_captrans.corpus.rows import Source
@@ -45,9 +46,21 @@ class TrainingText:
 
     def vocabulary_counts(self, language: str) -> Counter[str]:
         """For a language without captions, [[texts]] stand in for them; and failing those, all its text."""
-        if not self._in_captions[language] and self._corpus.vocabulary == "captions":
-            return self._in_texts if language == self._corpus.target and self._in_texts else self._elsewhere[language]
-        return self._in_captions[language] + self._elsewhere[language]
+        is_target = language == self._corpus.target
+        if is_target and self._in_texts and not self._in_captions[language] and self._corpus.vocabulary == "captions":
+            counts = self._in_texts
+        else:
+            counts = self._in_captions[language] + self._elsewhere[language]
+        return counts + self._extra_words(counts) if is_target else counts
+
+    def _extra_words(self, known: Counter[str]) -> Counter[str]:
+        corpus = self._corpus
+        if not corpus.extra_words or "translations" not in self.tables:
+            return Counter()
+        pivots, targets = self.tables["translations"].files.values()
+        found = words_in_likest_pairs(pivots, targets, self._in_captions[corpus.pivot])
+        new = Counter({word: count for word, count in found.items() if known[word] < corpus.min_count[corpus.target]})
+        return Counter(dict(new.most_common(corpus.extra_words)))
 
     def _read_table(self, name: str, folder: Path) -> None:
         corpus, sources = self._corpus, self._survey.sources[name]

@@ -28,6 +28,7 @@ class Example(NamedTuple):
     source: Tensor  # features (R, D) or tokens (S,)
     target: Tensor
     pivot: Tensor | None = None  # beside a photo, for a model that reads both
+    photo: int | None = None  # its place in the stores
 
 
 class TextColumn:
@@ -106,13 +107,19 @@ class Examples(SizedDataset):
         pivot: TextColumn | None = None,
     ) -> None:
         """With `rows`, only those. Batches carry `split`, since fairseq does not say which set it is validating."""
-        self._source, self._target, self._pivot, self._split = source, target, pivot, split
+        self.source, self.target, self._pivot, self._split = source, target, pivot, split
         self.rows = np.arange(len(target.sizes), dtype=np.int32) if rows is None else rows
         self.sizes = np.stack([source.sizes[self.rows], target.sizes[self.rows]], axis=1, dtype=np.int32)
 
     def __getitem__(self, index: int) -> Example:
         row = int(self.rows[index])
-        return Example(row, self._source[row], self._target[row], None if self._pivot is None else self._pivot[row])
+        photo = int(self.source.places[row]) if isinstance(self.source, PhotoColumn) else None
+        return Example(
+            row, self.source[row], self.target[row], None if self._pivot is None else self._pivot[row], photo
+        )
+
+    def only(self, rows: np.ndarray, split: str) -> Examples:
+        return Examples(self.source, self.target, rows, split, self._pivot)
 
     def collater(self, examples: list[Example]) -> Batch:
         return collate(examples) | {"split": self._split} if examples else {}
@@ -129,7 +136,9 @@ def collate(examples: Sequence[Example]) -> Batch:
     source, lengths = pad([example.source for example in examples])
     target, target_lengths = pad([example.target for example in examples])
     pivots = [example.pivot for example in examples if example.pivot is not None]
-    return ({"pivot": pad(pivots)} if pivots else {}) | {
+    photos = [example.photo for example in examples if example.photo is not None]
+    optional = ({"pivot": pad(pivots)} if pivots else {}) | ({"photos": torch.tensor(photos)} if photos else {})
+    return optional | {
         "id": torch.tensor([example.id for example in examples]),
         "nsentences": len(examples),
         "ntokens": int(target_lengths.sum()),

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
-from fairseq_captrans.corpus.manifest import VALID_CAPTIONS, VALID_TRANSLATIONS, Manifest
+from fairseq_captrans.corpus.manifest import (
+    CAPTIONS_OF,
+    TRANSLATED_CAPTIONS,
+    VALID_CAPTIONS,
+    VALID_TRANSLATIONS,
+    Manifest,
+)
 
 TRAIN_ON = ["all", "triplets", "pairs"]
+TAUGHT = "taught_captions"  # no table of the data: the pivot captions, as a teacher translates them
+TEACHER_KEEP = 0.9
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,8 @@ class Mix:
     max_translation_pairs: int = 0  # 0 for all
     triplet_repeats: int = 1  # among the translator's examples
     triplet_share: float | None = None  # of the auxiliary batches; by size if None
+    taught_share: float = 0.0  # of the pivot captions, those that count in a teacher's translation
+    use_translated_captions: bool = False
 
     def epoch(self, manifest: Manifest, stream: Stream) -> dict[str, int]:
         """The examples that one pass over `stream` takes from each table that has any."""
@@ -52,6 +63,9 @@ class Mix:
             counts["translations"] = min(counts["translations"], self.max_translation_pairs)
         if "triplets" in counts and stream == PIVOT_TO_TARGET:
             counts["triplets"] *= self.triplet_repeats
+        if stream == PHOTO_TO_TARGET and self.train_on != "triplets":
+            counts[TAUGHT] = math.ceil(self.taught_share * manifest.rows(CAPTIONS_OF["pivot"]))
+            counts[TRANSLATED_CAPTIONS] = manifest.rows(TRANSLATED_CAPTIONS) * self.use_translated_captions
         return {table: count for table, count in counts.items() if count}
 
     def auxiliary_weights(self, manifest: Manifest, stream: Stream) -> dict[str, float]:

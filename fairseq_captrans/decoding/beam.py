@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from fairseq_captrans.modules.network import Network, Source
+from fairseq_captrans.decoding.predictors import Predictor, Reading
 from fairseq_captrans.modules.symbols import BOS, EOS, PAD, UNK
 
-BLOCK = 64  # words; see `_top`
+BLOCK = 64  # words; see `top_words`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,25 +32,22 @@ class Hypothesis(NamedTuple):
 
 
 @torch.no_grad()
-def beam_search(network: Network, source: Source, lengths: Source, search: Search) -> list[list[Hypothesis]]:
-    """For each row of `source`, its hypotheses, best first. None holds the unknown word.
+def beam_search(readings: Sequence[Reading], search: Search) -> list[list[Hypothesis]]:
+    """For each row of the batch, its hypotheses, best first. None holds the unknown word.
 
     The rules are those of fairseq's generator: an end-of-sentence counts when it is among the `beam_size` best
     candidates of its step, and a row is done, and leaves the batch, when it has `beam_size` finished hypotheses.
     """
-    decoder = network.decoder
-    state, memory = decoder.start(network.encoder(source, lengths))
-    stepper = network.stepper_for_search()
-    device = state.hidden.device
+    predictor = Predictor(readings)
+    device = predictor.device
 
-    rows = list(range(len(state.hidden)))  # those still searching; each starts with one hypothesis
+    rows = list(range(predictor.rows))  # those still searching; each starts with one hypothesis
     finished: list[list[Hypothesis]] = [[] for _ in rows]
     tokens = torch.full((len(rows), 1), EOS, device=device)  # (B * K, step + 1)
     totals = torch.zeros(len(rows), 1, device=device)  # (B * K, step + 1): the running log-probability
     for step in range(search.max_length + 1):
-        distinct, which = tokens[:, -1].unique(return_inverse=True)  # many hypotheses end in the same few words
-        logits, state = stepper.predict(stepper.read(decoder.embedding(distinct)).index_select(0, which), state, memory)
-        scores, parents, words = _candidates(logits, totals[:, -1].view(len(rows), -1), step, search)
+        log_probabilities = predictor.predict(tokens[:, -1])
+        scores, parents, words = _candidates(log_probabilities, totals[:, -1].view(len(rows), -1), step, search)
 
         ends = words == EOS
         counted = (ends & scores.isfinite())[:, : search.beam_size].nonzero(as_tuple=True)
@@ -68,36 +66,35 @@ def beam_search(network: Network, source: Source, lengths: Source, search: Searc
         if len(going) < len(rows):
             kept = torch.tensor(going, device=device)
             rows = [rows[index] for index in going]
-            scores, parents, words, memory = scores[kept], parents[kept], words[kept], memory.select(kept)
+            scores, parents, words = scores[kept], parents[kept], words[kept]
+            predictor.keep_rows(kept)
         parents = parents.flatten()
-        state = state.select(parents)
+        predictor.keep_hypotheses(parents)
         tokens = torch.cat([tokens[parents], words.view(-1, 1)], dim=1)
         totals = torch.cat([totals[parents], scores.view(-1, 1)], dim=1)
     return [sorted(hypotheses, key=lambda hypothesis: -hypothesis.score) for hypotheses in finished]
 
 
-def _candidates(logits: Tensor, totals: Tensor, step: int, search: Search) -> tuple[Tensor, Tensor, Tensor]:
+def _candidates(log_probabilities: Tensor, totals: Tensor, step: int, search: Search) -> tuple[Tensor, Tensor, Tensor]:
     """The best ways to extend the hypotheses whose scores are `totals` (B, K): scores, parents and words, (B, _).
 
     They are twice as many as the beam holds, since half of them may be ends of sentence.
     """
-    logits = logits.float()
-    log_probabilities = torch.log_softmax(logits, dim=1, out=logits)  # (B * K, V)
     log_probabilities[:, [BOS, PAD, UNK]] = -torch.inf
     if step == search.max_length:
         log_probabilities[:, EOS + 1 :] = -torch.inf
     elif step < search.min_length:
         log_probabilities[:, EOS] = -torch.inf
 
-    count = min(2 * search.beam_size, logits.size(1))
-    scores, words = _top(log_probabilities, count)
+    count = min(2 * search.beam_size, log_probabilities.size(1))
+    scores, words = top_words(log_probabilities, count)
     scores = (scores + totals.view(-1, 1)).view(len(totals), -1)  # (B, K * count)
     scores, best = scores.topk(min(2 * search.beam_size, scores.size(1)), dim=1)
     first_of_row = torch.arange(len(totals), device=totals.device).unsqueeze(1) * totals.size(1)
     return scores, first_of_row + best // count, words.view(len(totals), -1).gather(1, best)
 
 
-def _top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def top_words(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """`scores.topk(count)`, several times faster on a CPU.
 
     The best words lie in the blocks with the highest maxima, and `amax` is vectorised where `topk` is not.

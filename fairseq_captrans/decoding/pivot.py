@@ -1,7 +1,8 @@
-"""Photo to pivot to target."""
+"""From a photo to its caption: directly or through a pivot sentence, by one system or by several together."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,38 +10,55 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_captrans.decoding.beam import Hypothesis, Search, beam_search
+from fairseq_captrans.decoding.predictors import Reading
 from fairseq_captrans.modules.encoders import DualEncoder
-from fairseq_captrans.modules.network import Network, Source
+from fairseq_captrans.modules.network import Network
 from fairseq_captrans.modules.symbols import PAD
 
 
 class Decoded(NamedTuple):
     hypotheses: list[Hypothesis]  # best first
-    pivot: Hypothesis | None = None  # the sentence that they translate, in a system of two stages
+    pivot: list[int] | None = None  # the tokens of the sentence that the best one translates
 
 
-def decode_through_pivot(
-    captioner: Network, second: Network, features: Tensor, lengths: Tensor, search: Search
-) -> list[Decoded]:
-    """Search for each photo's best pivot sentence, then for what `second` makes of that sentence."""
-    pivots, source, source_lengths = find_pivots(captioner, second, features, lengths, search)
-    found = beam_search(second, source, source_lengths, search)
-    return [Decoded(hypotheses, pivot) for hypotheses, pivot in zip(found, pivots, strict=True)]
+class System(NamedTuple):
+    """`writer` writes the output. With a `captioner`, it reads that one's pivot sentence."""
+
+    writer: Network
+    captioner: Network | None = None
+
+    @property
+    def sees_both(self) -> bool:
+        return isinstance(self.writer.encoder, DualEncoder)
+
+    def reading(self, source: Tensor, lengths: Tensor, pivots: Sequence[list[int]] = ()) -> Reading:
+        """What `writer` reads of a batch and of its pivots."""
+        if self.captioner is None:
+            return Reading(self.writer, source, lengths)
+        tokens, token_counts = as_batch(pivots, source.device)
+        if self.sees_both:
+            return Reading(self.writer, (source, tokens), (lengths, token_counts))
+        return Reading(self.writer, tokens, token_counts)
 
 
-def find_pivots(
-    captioner: Network, second: Network, features: Tensor, lengths: Tensor, search: Search
-) -> tuple[list[Hypothesis], Source, Source]:
-    """The best pivots, and the source and lengths that `second` takes: a translator, or a reader of the photo too."""
-    pivots = [hypotheses[0] for hypotheses in beam_search(captioner, features, lengths, search)]
-    tokens, token_counts = as_source(pivots, features.device)
-    if isinstance(second.encoder, DualEncoder):
-        return pivots, (features, tokens), (lengths, token_counts)
-    return pivots, tokens, token_counts
+def decode(systems: Sequence[System], source: Tensor, lengths: Tensor, search: Search) -> list[Decoded]:
+    """Several systems are an ensemble: their captioners agree on one pivot, and their writers on one output."""
+    pivots = best_pivots(systems, source, lengths, search)
+    found = beam_search([system.reading(source, lengths, pivots) for system in systems], search)
+    return list(map(Decoded, found, pivots) if pivots else map(Decoded, found))
 
 
-def as_source(sentences: list[Hypothesis], device: torch.device) -> tuple[Tensor, Tensor]:
+def best_pivots(systems: Sequence[System], features: Tensor, lengths: Tensor, search: Search) -> list[list[int]]:
+    """One for each photo; or none at all, if no system has a captioner."""
+    readings = captioners_reading(systems, features, lengths)
+    return [best.tokens for best, *_ in beam_search(readings, search)] if readings else []
+
+
+def captioners_reading(systems: Sequence[System], features: Tensor, lengths: Tensor) -> list[Reading]:
+    return [Reading(system.captioner, features, lengths) for system in systems if system.captioner]
+
+
+def as_batch(sentences: Sequence[list[int]], device: torch.device) -> tuple[Tensor, Tensor]:
     """Tokens (B, S) and lengths (B,), in the form of gold sentences."""
-    tokens = [torch.tensor(sentence.tokens) for sentence in sentences]
-    lengths = torch.tensor([len(sentence) for sentence in tokens])
-    return pad_sequence(tokens, batch_first=True, padding_value=PAD).to(device), lengths.to(device)
+    tokens = pad_sequence(list(map(torch.tensor, sentences)), batch_first=True, padding_value=PAD)
+    return tokens.to(device), torch.tensor(list(map(len, sentences)), device=device)

@@ -52,12 +52,14 @@ class Sizes:
 
 def write_corpus(folder: Path, sizes: Sizes) -> Path:
     """Write photos, text and `corpus.toml`, whose path is returned. No scene occurs twice, even as text alone."""
+    corpus_file = folder / "corpus.toml"
+    if (folder / "captions.json").exists():  # written last; what was edited since then stays
+        return corpus_file
     rng = random.Random(0)
     scenes = all_scenes()
     rng.shuffle(scenes)
     unused = iter(scenes)
     (folder / "photos").mkdir(parents=True, exist_ok=True)
-    corpus_file = folder / "corpus.toml"
     corpus_file.write_text(CORPUS_TOML, encoding="utf-8")
 
     def take(count: int) -> list[Scene]:

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairseq_captrans.decoding.beam import Hypothesis
-from fairseq_captrans.decoding.pivot import Decoded, as_source
-from fairseq_captrans.modules.encoders import DualEncoder
-from fairseq_captrans.modules.network import Network, Source, attention_weights
+from fairseq_captrans.decoding.pivot import Decoded, as_batch
+from fairseq_captrans.decoding.predictors import Reading
+from fairseq_captrans.modules.network import attention_weights
 
 if TYPE_CHECKING:
     from fairseq_captrans.inference.trained import TrainedModel
@@ -34,47 +33,35 @@ class Attention:
 
 
 @torch.no_grad()
-def attention_of(trained: TrainedModel, features: list[Tensor], decoded: list[Decoded]) -> list[Attention]:
-    """The attention of each photo's best caption. `decoded` is what the model made of `features`, each (R, D)."""
-    from fairseq_captrans.data.examples import pad
-
-    if not features:
-        return []
-    model, dictionaries = trained.model, trained.text.dictionaries
-    photos, lengths = (tensor.to(trained.device) for tensor in pad(features))
-    captions = [found.hypotheses[0] for found in decoded]
+def attention_of(trained: TrainedModel, photos: Tensor, lengths: Tensor, decoded: list[Decoded]) -> list[Attention]:
+    """The attention of each photo's best caption. `decoded` is what the model made of this batch."""
+    system, dictionaries = trained.model.systems[0], trained.text.dictionaries
+    captions, regions = [found.hypotheses[0].tokens for found in decoded], lengths.tolist()
     pivots = [found.pivot for found in decoded if found.pivot is not None]
-    spelt = [[dictionaries[trained.role][index] for index in caption.tokens] for caption in captions]
-    if not pivots:
-        weights = _follow(model.network, photos, lengths, captions, trained.device)
+    spelt = [[dictionaries[trained.role][index] for index in caption] for caption in captions]
+    last_stage = _follow(system.reading(photos, lengths, pivots), captions, trained.device)
+    if system.captioner is None:
         return [
-            Attention(tokens, None, None, _on_regions(own, len(photo)), None)
-            for tokens, own, photo in zip(spelt, weights, features, strict=True)
+            Attention(tokens, None, None, _on_regions(own, count), None)
+            for tokens, own, count in zip(spelt, last_stage, regions, strict=True)
         ]
 
-    sentences, token_counts = as_source(pivots, trained.device)
-    sees_photo = isinstance(model.network.encoder, DualEncoder)
-    source: Source = (photos, sentences) if sees_photo else sentences
-    source_lengths: Source = (lengths, token_counts) if sees_photo else token_counts
-    first_stage = _follow(model.captioner, photos, lengths, pivots, trained.device)
-    second_stage = _follow(model.network, source, source_lengths, captions, trained.device)
+    first_stage = _follow(Reading(system.captioner, photos, lengths), pivots, trained.device)
+    start = photos.size(1) if system.sees_both else 0  # dual attention has the photo's weights first
     attentions = []
-    for tokens, pivot, first, second, photo in zip(spelt, pivots, first_stage, second_stage, features, strict=True):
-        pivot_to_regions = _on_regions(first, len(photo))
-        to_pivot = second[:, -sentences.size(1) :][:, : len(pivot.tokens)]  # dual attention has the photo's first
-        to_regions = second[:, : len(photo)] if sees_photo else to_pivot @ pivot_to_regions
-        pivot_tokens = [dictionaries["pivot"][index] for index in pivot.tokens]
+    for tokens, pivot, first, last, count in zip(spelt, pivots, first_stage, last_stage, regions, strict=True):
+        pivot_to_regions, to_pivot = _on_regions(first, count), last[:, start : start + len(pivot)]
+        to_regions = last[:, :count] if system.sees_both else to_pivot @ pivot_to_regions
+        pivot_tokens = [dictionaries["pivot"][index] for index in pivot]
         attentions.append(Attention(tokens, pivot_tokens, to_pivot, to_regions, pivot_to_regions))
     return attentions
 
 
-def _follow(
-    network: Network, source: Source, lengths: Source, sentences: list[Hypothesis], device: torch.device
-) -> list[np.ndarray]:
+def _follow(reading: Reading, sentences: list[list[int]], device: torch.device) -> list[np.ndarray]:
     """Teacher forcing: each sentence's weights (T, S), where S still has the batch's padding."""
-    target, token_counts = as_source(sentences, device)
-    weights = attention_weights(network.follow(source, lengths, target)).float().cpu().numpy()
-    return [own[:count].copy() for own, count in zip(weights, token_counts.tolist(), strict=True)]
+    states = reading.network.follow(reading.source, reading.lengths, as_batch(sentences, device)[0])
+    weights = attention_weights(states).float().cpu().numpy()
+    return [own[: len(sentence)].copy() for own, sentence in zip(weights, sentences, strict=True)]
 
 
 def _on_regions(weights: np.ndarray, regions: int) -> np.ndarray:

@@ -126,15 +126,14 @@ def as_markdown_text(text: str) -> str:
 
 
 def _markdown(table: Table) -> str:
-    escape = as_markdown_text
 
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
-    header, *body = (line(map(escape, row)) for row in table.cells)
+    header, *body = (line(map(as_markdown_text, row)) for row in table.cells)
     grid = [header, line(["---", *["---:"] * (len(table.cells[0]) - 1)]), *body]
-    notes = "\n".join(f"- {escape(note)}" for note in table.notes)
-    return "\n\n".join(filter(None, [escape(table.title), "\n".join(grid), notes]))
+    notes = "\n".join(f"- {as_markdown_text(note)}" for note in table.notes)
+    return "\n\n".join(filter(None, [as_markdown_text(table.title), "\n".join(grid), notes]))
 
 
 def _latex(table: Table) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shutil
 from pathlib import Path
-from typing import Any, cast
 
 from fairseq_captrans.corpus import manifest as data_manifest
 from fairseq_captrans.errors import UserError
@@ -16,7 +15,7 @@ from fairseq_captrans.inference.loading import load_model
 from fairseq_captrans.inference.model_card import model_card
 from fairseq_captrans.inference.trained import TrainedModel
 from fairseq_captrans.progress import say
-from fairseq_captrans.recipes.run_folder import read_run_record
+from fairseq_captrans.recipes.run_folder import picked_stage, read_run_record
 from fairseq_captrans.vision.encoder_names import source_of
 
 
@@ -24,38 +23,40 @@ def export(run: Path, output: Path, *, data_path: Path | None = None) -> None:
     if bundle.is_bundle(run):
         raise UserError("this is a bundle already", "Copy the folder as it is.", run)
     trained = load_model(run)
-    from omegaconf import OmegaConf
-
     encoder = trained.model.cfg.feature_encoder
     with replacing_folder(output, _own_files, "captrans export") as folder:
-        for name in [data_manifest.FILE_NAME, *trained.text.manifest.text_files()]:
+        for name in trained.text.manifest.text_files():
             shutil.copyfile(trained.text.path / name, folder / name)
         bundle.save_weights(trained.model, folder)
-        card = model_card(trained, read_run_record(run), _evaluations(run, trained, data_path))
+        card = model_card(trained, read_run_record(run), picked_stage(run), *_evaluations(run, trained, data_path))
         (folder / bundle.CARD).write_text(card, encoding="utf-8")
         bundle.Bundle(
-            model=cast(dict[str, Any], OmegaConf.to_container(trained.model.cfg, resolve=True, enum_to_str=True)),
+            model=trained.config,
             encoder={"name": encoder, **source_of(encoder)._asdict()},
             card_digest=file_digest(folder / bundle.CARD),
         ).write(folder)
 
 
-def _evaluations(run: Path, trained: TrainedModel, data_path: Path | None) -> dict[str, Evaluation]:
+def _evaluations(run: Path, trained: TrainedModel, data_path: Path | None) -> tuple[dict[str, Evaluation], bool]:
+    """By held-out set; and whether the data is that which the model was trained on."""
     try:
-        data = find_data(data_path, trained.data)
+        data, own = find_data(data_path, trained.data), trained.text.manifest
+        manifest, language = data_manifest.read_manifest(data), own.language(trained.role)
+        splits = [split for split in manifest.held_out_sets() if language in manifest.tables[split].languages]
+        evaluations = {split: evaluate_run(run, split, data_path=data) for split in splits}
+        return evaluations, manifest.fingerprint == own.fingerprint
     except UserError as error:
+        if data_path:
+            raise
         say(f"warning: the model card will have no scores: {error}")
-        return {}
-    manifest, language = data_manifest.read_manifest(data), trained.text.manifest.language(trained.role)
-    splits = [split for split in manifest.held_out_sets() if language in manifest.tables[split].languages]
-    return {split: evaluate_run(run, split, data_path=data) for split in splits}
+        return {}, True
 
 
 def _own_files(folder: Path) -> set[str]:
     """Of an earlier export. A card that someone has edited is theirs."""
     if not bundle.is_bundle(folder):
         return set()
-    own = {bundle.RECORD, bundle.WEIGHTS, data_manifest.FILE_NAME, *data_manifest.read_manifest(folder).text_files()}
+    own = {bundle.RECORD, bundle.WEIGHTS, *data_manifest.read_manifest(folder).text_files()}
     card = folder / bundle.CARD
     return (
         own | {bundle.CARD} if card.is_file() and file_digest(card) == bundle.read_bundle(folder).card_digest else own

@@ -17,12 +17,11 @@ from fairseq_captrans.inference.trained import Caption
 from fairseq_captrans.metrics.controls import Control
 from fairseq_captrans.metrics.scores import Scores, with_missing_scores
 from fairseq_captrans.progress import say
-from fairseq_captrans.recipes.run_folder import locate_data, read_run_record
+from fairseq_captrans.recipes.run_folder import EVALUATIONS, locate_data, read_run_record
 from fairseq_captrans.release import release
 
 FORMAT = "captrans-evaluation"
 VERSION = 1
-FOLDER = "evaluations"
 
 
 def evaluate_run(run: Path, split: str = "valid", *, data_path: Path | None = None, beam_size: int = 3) -> Evaluation:
@@ -32,7 +31,8 @@ def evaluate_run(run: Path, split: str = "valid", *, data_path: Path | None = No
     checkpoint, trained = model_digest(run), None
     own_data: Path | None
     if record := read_run_record(run):
-        own_data, own_fingerprint = locate_data(run, record), record.data_fingerprint
+        own_fingerprint = record.data_fingerprint
+        own_data = locate_data(run, Path(record.data), own_fingerprint)
     else:  # only its checkpoint knows its data
         trained = load_model(run)
         own_data, own_fingerprint = trained.data, trained.text.manifest.fingerprint
@@ -47,7 +47,7 @@ def evaluate_run(run: Path, split: str = "valid", *, data_path: Path | None = No
         "release": release(),
     }
 
-    path = run / FOLDER / f"{split}.json"
+    path = run / EVALUATIONS / f"{split}.json"
     if kept := _read(path, inputs):
         if manifest.fingerprint != own_fingerprint:
             warn_of_other_data(data)

@@ -34,9 +34,10 @@ def load_model(folder: Path) -> TrainedModel:
             bundle.load_weights(model, folder)
         else:
             checkpoint, record = read_checkpoint(weights), read_run_record(folder)
-            data = locate_data(folder, record) if record else Path(checkpoint.cfg["task"]["data"])
+            data = Path(record.data if record else checkpoint.cfg["task"]["data"])
             model, text = _build(checkpoint.cfg["model"], folder if (folder / manifest.FILE_NAME).exists() else data)
             model.load_state_dict(checkpoint.weights)
+            data = locate_data(folder, data, record.data_fingerprint if record else text.manifest.fingerprint)
 
     stream = model.stream(model.cfg)
     if not stream.reads_photos:
@@ -48,8 +49,9 @@ def load_model(folder: Path) -> TrainedModel:
 
 def weights_file(folder: Path) -> Path:
     if bundle.is_bundle(folder):
-        if not (folder / bundle.WEIGHTS).is_file():
-            raise UserError(f"this bundle lacks its {bundle.WEIGHTS}", "Copy the whole folder again.", folder)
+        for name in (bundle.WEIGHTS, manifest.FILE_NAME):
+            if not (folder / name).is_file():
+                raise UserError(f"this bundle lacks its {name}", "Copy the whole folder again.", folder)
         return folder / bundle.WEIGHTS
     if (folder / BEST_CHECKPOINT).is_file():
         return folder / BEST_CHECKPOINT

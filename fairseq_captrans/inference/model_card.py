@@ -18,12 +18,19 @@ _TABLES = {
     "triplets": "photos described in both languages",
     "target_captions": "captions in the target language",
     "pivot_captions": "captions in the pivot language",
+    "translated_captions": "machine-translated captions in the target language",
     "translations": "pairs of sentences",
     "texts": "sentences in the target language",
 }
 
 
-def model_card(trained: TrainedModel, record: RunRecord | None, evaluations: dict[str, Evaluation]) -> str:
+def model_card(
+    trained: TrainedModel,
+    record: RunRecord | None,
+    picked: str | None,
+    evaluations: dict[str, Evaluation],
+    own_data: bool,
+) -> str:
     """It holds counts and scores, and no caption, photo name or path."""
     manifest, cfg = trained.text.manifest, trained.model.cfg
     environment = jinja2.Environment(
@@ -39,12 +46,15 @@ def model_card(trained: TrainedModel, record: RunRecord | None, evaluations: dic
         rows={kind: manifest.rows(table) for table, kind in _TABLES.items() if manifest.rows(table)},
         words=len(trained.text.dictionaries[trained.role]),
         settings=record and record.settings,
+        picked=picked,
         cfg=cfg,
+        members=len(trained.model.systems),
         parameters=sum(parameter.numel() for parameter in trained.model.parameters()),
         source=source_of(cfg.feature_encoder),
         imported=is_imported(cfg.feature_encoder),
         metrics=_METRICS,
         figures_of=lambda result: [result.scores.values[metric] for metric in _METRICS],
         evaluations=evaluations,
+        own_data=own_data,
         release=release(),
     )

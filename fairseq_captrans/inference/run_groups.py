@@ -39,9 +39,7 @@ def group_runs(runs: Sequence[Path]) -> list[RunGroup]:
             settings = dict(record.settings)
             seed = settings.pop("seed", None)
             # The stages too, since a preset of one name may have changed between two runs.
-            stages = [
-                [flag for flag in in_any_order(words) if flag[:5] != "seed\0"] for words in record.stages.values()
-            ]
+            stages = [in_any_order(words, but=["seed"]) for words in record.stages.values()]
             key = json.dumps([settings, stages, record.data_fingerprint, record.started_from], sort_keys=True)
         group = groups.setdefault(key, RunGroup(settings))
         if seed not in group.runs:

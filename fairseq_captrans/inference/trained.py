@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -48,6 +48,13 @@ class TrainedModel:
     device: torch.device
     data: Path | None  # where its prepared data was; a bundle does not say
 
+    @property
+    def config(self) -> dict[str, Any]:
+        """The model's fairseq configuration, in plain values."""
+        from omegaconf import OmegaConf
+
+        return cast(dict[str, Any], OmegaConf.to_container(self.model.cfg, resolve=True, enum_to_str=True))
+
     def describe(self, features: list[Tensor], beam_size: int, *, attention: bool = False) -> list[Caption]:
         """Captions for a batch of photos' features, each (R, D)."""
         from fairseq_captrans.data.examples import pad
@@ -56,7 +63,7 @@ class TrainedModel:
         search = Search(beam_size=beam_size, max_length=self.model.cfg.max_caption_tokens)
         with autocast(self.device):
             decoded = self.model.decode(source, lengths, search)
-        attentions = attention_of(self, features, decoded) if attention else [None] * len(decoded)
+        attentions = attention_of(self, source, lengths, decoded) if attention else [None] * len(decoded)
         return [self._caption(found, looked) for found, looked in zip(decoded, attentions, strict=True)]
 
     def _caption(self, found: Decoded, attention: Attention | None) -> Caption:
@@ -64,5 +71,5 @@ class TrainedModel:
         for hypothesis in found.hypotheses:
             scores.setdefault(self.text.ids_to_caption(hypothesis.tokens, self.role), hypothesis.score)
         n_best = tuple(Candidate(*item) for item in scores.items())
-        pivot = self.text.ids_to_caption(found.pivot.tokens, "pivot") if found.pivot else None
+        pivot = self.text.ids_to_caption(found.pivot, "pivot") if found.pivot else None
         return Caption(n_best[0].caption, pivot, n_best[0].score, n_best, attention)

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from fairseq_captrans.metrics.function_words import articles_and_prepositions
-from fairseq_captrans.text.words import is_unspaced, plain_words
+from fairseq_captrans.text.words import is_unspaced, plain_sentences, plain_words
 
 PHRASE_WORDS = 3
 PHRASE_CHARACTERS = 5  # in a script without spaces
@@ -24,7 +24,7 @@ class Checks(NamedTuple):
 def check_captions(captions: Sequence[str], references: Sequence[Sequence[str]], language: str) -> Checks:
     """Of one caption a photo, in the plain form that the other metrics score. It needs no Java."""
     sentences = [plain_words(caption, language) for caption in captions]
-    truths = [[words for text in texts if (words := plain_words(text, language))] or [[]] for texts in references]
+    truths = [plain_sentences(texts, language) or [[]] for texts in references]
     ours, theirs = _habits(sentences, language), _habits([first for first, *_ in truths], language)
     notes = {name: f"the references: {value:.1f}" for name, value in theirs.items() if value is not None}
     if ours["unfinished_percent"] is None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fairseq_captrans.metrics.cider import CiderIndex
 from fairseq_captrans.metrics.significance import paired_bootstrap
-from fairseq_captrans.text.words import plain_words
+from fairseq_captrans.text.words import plain_sentences, plain_words
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def controls(
     constant, shuffled = "one constant caption", "itself on shuffled photos"
     if len(captions) < 2:
         return {"constant": Control(constant, None, False), "shuffled": Control(shuffled, None, False)}
-    index = CiderIndex([[words for text in texts if (words := plain_words(text, language))] for texts in references])
+    index = CiderIndex([plain_sentences(texts, language) for texts in references])
     own, of_others, means = np.zeros(len(captions)), np.zeros(len(captions)), {}
     for photo, caption in enumerate(captions):
         scores = index.against_every_photo(plain_words(caption, language))
@@ -39,7 +39,8 @@ def controls(
         means[caption] = (scores.sum() - scores[photo]) / (len(captions) - 1)
     of_others = (of_others - own) / (len(captions) - 1)  # the mean over every shuffle that moves all the photos
     for sentence in sentences:
-        means.setdefault(sentence, index.against_every_photo(plain_words(sentence, language)).mean())
+        if sentence not in means:
+            means[sentence] = index.against_every_photo(plain_words(sentence, language)).mean()
     best = max(means, key=means.__getitem__)
 
     def control(description: str, scores: np.ndarray, caption: str | None = None) -> Control:

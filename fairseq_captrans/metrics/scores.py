@@ -14,7 +14,7 @@ from fairseq_captrans.metrics.checks import check_captions
 from fairseq_captrans.metrics.java import Unavailable
 from fairseq_captrans.metrics.meteor import meteor, meteor_modules
 from fairseq_captrans.metrics.spice import spice
-from fairseq_captrans.text.words import plain_words
+from fairseq_captrans.text.words import plain_sentences, plain_words
 
 METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
 ByPhoto = dict[int, list[str]]
@@ -49,7 +49,8 @@ def table_line(name: str, value: float | None, note: str = "") -> str:
 def score_captions(captions: Sequence[str], references: Sequence[Sequence[str]], language: str) -> Scores:
     """Score one caption a photo against all of that photo's references."""
     hypotheses, truths = _plain(captions, references, language)
-    scores = Scores(len(captions), dict.fromkeys(METRICS))
+    checks = check_captions(captions, references, language)
+    scores = Scores(len(captions), dict.fromkeys(METRICS), checks.notes, checks=checks.values)
     bleus, _ = Bleu(4).compute_score(truths, hypotheses, verbose=0)
     scores.values |= {f"BLEU-{order}": 100 * float(bleu) for order, bleu in enumerate(bleus, 1)}
     scores.values["ROUGE-L"] = 100 * float(Rouge().compute_score(truths, hypotheses)[0])
@@ -64,10 +65,7 @@ def score_captions(captions: Sequence[str], references: Sequence[Sequence[str]],
 def with_missing_scores(
     scores: Scores, captions: Sequence[str], references: Sequence[Sequence[str]], language: str
 ) -> Scores:
-    """`scores` with the checks, and after a try at METEOR and SPICE: what those need may have been installed since."""
-    if not scores.checks:
-        checks = check_captions(captions, references, language)
-        scores = replace(scores, notes=scores.notes | checks.notes, checks=checks.values)
+    """`scores` after a try at METEOR and SPICE: what those need may have been installed since."""
     hypotheses, truths = _plain(captions, references, language)
     plain = [line for (line,) in hypotheses.values()], list(truths.values()), language
     metrics: dict[str, Callable[[], tuple[float, str | None]]] = {
@@ -97,5 +95,5 @@ def _plain(captions: Sequence[str], references: Sequence[Sequence[str]], languag
     hypotheses, truths = {}, {}
     for photo, (caption, texts) in enumerate(zip(captions, references, strict=True)):
         hypotheses[photo] = [" ".join(plain_words(caption, language))]
-        truths[photo] = [" ".join(words) for text in texts if (words := plain_words(text, language))]
+        truths[photo] = [" ".join(words) for words in plain_sentences(texts, language)]
     return hypotheses, truths

@@ -16,8 +16,9 @@ from fairseq.models import BaseFairseqModel
 from torch import Tensor
 
 from fairseq_captrans.data.streams import Stream
-from fairseq_captrans.decoding.beam import Search, beam_search
-from fairseq_captrans.decoding.pivot import Decoded
+from fairseq_captrans.decoding.beam import Search
+from fairseq_captrans.decoding.consensus import decode_by_consensus
+from fairseq_captrans.decoding.pivot import Decoded, System, decode
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.modules.network import Network
 
@@ -67,6 +68,16 @@ class CaptransModel(BaseFairseqModel):
         """The network that writes the output."""
         raise NotImplementedError
 
+    @property
+    def systems(self) -> list[System]:
+        """What decodes; more than one in an ensemble."""
+        return [System(self.network)]
+
+    @property
+    def pivots(self) -> int:
+        """How many pivot sentences of a photo are tried."""
+        return getattr(self.cfg, "pivots", 1)
+
     def forward(self, *args: Any, through: Callable[[Any], Any] | None = None, **net_input: Any) -> Any:
         """The logits, as fairseq's criterions and scorer expect them; or else `through(self)`.
 
@@ -82,7 +93,9 @@ class CaptransModel(BaseFairseqModel):
         return self.network.loss(source, lengths, target, label_smoothing=label_smoothing)
 
     def decode(self, source: Tensor, lengths: Tensor, search: Search) -> list[Decoded]:
-        return [Decoded(hypotheses) for hypotheses in beam_search(self.network, source, lengths, search)]
+        if self.pivots > 1:
+            return decode_by_consensus(self.systems, source, lengths, search, self.pivots)
+        return decode(self.systems, source, lengths, search)
 
     def freeze(self) -> None:
         self.eval()
@@ -101,18 +114,21 @@ class CaptransModel(BaseFairseqModel):
     def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
         """fairseq calls this before it loads weights, whichever command or flag asked for them."""
         for role in self._roles:
-            stored = state_dict.get(f"{role}_dictionary_id")
-            if stored is not None and int(stored) != int(self.get_buffer(f"{role}_dictionary_id")):
-                raise UserError(
-                    f"this checkpoint was trained with another {role} dictionary than the data's",
-                    "Use the prepared data that it was trained on, or train it again on this data.",
-                )
+            key = f"{role}_dictionary_id"
+            stored = state_dict.get(f"{name}.{key}" if name else key)  # a member of an ensemble has a name
+            check_dictionary(stored, role, self.get_buffer(key))
         super().upgrade_state_dict_named(state_dict, name)
 
 
 def check_version(version: int, path: Path | None = None) -> None:
     if version > FORMAT_VERSION:
         raise UserError("a newer release wrote this checkpoint", "Upgrade fairseq-captrans.", path)
+
+
+def check_dictionary(stored: Tensor | None, role: str, wanted: Tensor, path: Path | None = None) -> None:
+    if stored is not None and int(stored) != int(wanted):
+        problem = f"this checkpoint was trained with another {role} dictionary than the data's"
+        raise UserError(problem, "Use the prepared data that it was trained on, or train it again on this data.", path)
 
 
 def dictionary_id(dictionary: Dictionary) -> Tensor:

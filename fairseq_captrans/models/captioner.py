@@ -50,6 +50,8 @@ def captioner_network(cfg: CaptionerOptions, dictionary: Dictionary) -> Network:
 
 @register_model("attention_captioner", dataclass=CaptionerConfig)
 class AttentionCaptioner(CaptransModel):
+    parts = ("captioner",)
+
     def __init__(self, cfg: CaptionerConfig, dictionary: Dictionary) -> None:
         super().__init__(cfg, {self.stream(cfg).writes: dictionary})
         self.captioner = captioner_network(cfg, dictionary)

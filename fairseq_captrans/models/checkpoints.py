@@ -21,11 +21,11 @@ class Part(NamedTuple):
     description: str
     architecture: str  # that trains it alone
     options: type
-    languages: tuple[str, ...]
+    languages: tuple[str, ...]  # a captioner's checkpoint says its own
 
 
 PARTS = {
-    "captioner": Part("a captioner of the pivot language", "attention_captioner", CaptionerOptions, ("pivot",)),
+    "captioner": Part("a captioner of the pivot language", "attention_captioner", CaptionerOptions, ()),
     "translator": Part("a translator", "attention_translator", TranslatorConfig, ("pivot", "target")),
     "autoencoder": Part("an autoencoder", "sentence_autoencoder", AutoencoderConfig, ("target",)),
 }
@@ -36,6 +36,11 @@ class Checkpoint:
     path: Path
     cfg: dict[str, Any]
     weights: dict[str, Tensor]
+
+    @property
+    def captions_in(self) -> str:
+        """The language of its captioner, if it has one: "pivot" or "target"."""
+        return self.cfg["model"].get("caption_language", "pivot")
 
     def holds(self, part: str) -> bool:
         return any(name.startswith(f"{part}.") for name in self.weights)
@@ -54,10 +59,10 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise UserError("cannot read this as a checkpoint", remedy, path) from error
 
 
-def read_part(path: Path, part: str) -> Checkpoint:
+def read_part(path: Path, part: str, *, flag: str | None = None, any_language: bool = False) -> Checkpoint:
     checkpoint = read_checkpoint(path)
-    if not checkpoint.holds(part) or checkpoint.cfg["model"].get("caption_language") == "target":
-        remedy = f"Give --{part}-checkpoint a checkpoint of `--arch {PARTS[part].architecture}`."
+    if not checkpoint.holds(part) or (checkpoint.captions_in == "target" and not any_language):
+        remedy = f"Give --{flag or part}-checkpoint a checkpoint of `--arch {PARTS[part].architecture}`."
         raise UserError(f"this checkpoint does not hold {PARTS[part].description}", remedy, path)
     return checkpoint
 
@@ -72,7 +77,8 @@ def adopt_shape(cfg: Any, part: str, checkpoint: Checkpoint) -> None:
 
 
 def load_part(model: CaptransModel, part: str, checkpoint: Checkpoint) -> None:
-    used = (f"{part}.", *(f"{role}_dictionary_id" for role in PARTS[part].languages))
+    roles = PARTS[part].languages or (checkpoint.captions_in,)
+    used = (f"{part}.", *(f"{role}_dictionary_id" for role in roles))
     weights = {name: tensor for name, tensor in checkpoint.weights.items() if name.startswith(used)}
     try:
         model.load_state_dict(model.state_dict() | weights)

@@ -8,13 +8,12 @@ from fairseq.models import register_model
 
 from fairseq_captrans.data.streams import PHOTO_TO_PIVOT, WHOLE_TRIPLETS, Stream
 from fairseq_captrans.models.base import option
-from fairseq_captrans.models.captioner import CaptionerOptions
-from fairseq_captrans.models.two_stages import TwoStageModel
+from fairseq_captrans.models.two_stages import TwoStageConfig, TwoStageModel
 from fairseq_captrans.modules.network import Network, build_dual_reader
 
 
 @dataclass
-class DualAttentionConfig(CaptionerOptions):
+class DualAttentionConfig(TwoStageConfig):
     dual_dim: int = option(512, "width of the target decoder and of its two encoders")
     dual_dropout: float = option(0.5, "their dropout")
     dual_feature_dropout: float = option(0.0, "their dropout on the features themselves")

@@ -7,14 +7,13 @@ from fairseq.data import Dictionary
 from fairseq.models import register_model
 
 from fairseq_captrans.data.streams import PHOTO_TO_PIVOT, PHOTO_TO_TARGET, PIVOT_TO_TARGET, Stream
-from fairseq_captrans.models.captioner import CaptionerOptions
 from fairseq_captrans.models.translator import TranslatorConfig, translator_network
-from fairseq_captrans.models.two_stages import TwoStageModel
+from fairseq_captrans.models.two_stages import TwoStageConfig, TwoStageModel
 from fairseq_captrans.modules.network import Network
 
 
 @dataclass
-class PivotConfig(CaptionerOptions, TranslatorConfig):
+class PivotConfig(TwoStageConfig, TranslatorConfig):
     pass
 
 

@@ -36,6 +36,8 @@ def translator_network(cfg: TranslatorConfig, pivot: Dictionary, target: Diction
 
 @register_model("attention_translator", dataclass=TranslatorConfig)
 class AttentionTranslator(CaptransModel):
+    parts = ("translator",)
+
     def __init__(self, cfg: TranslatorConfig, pivot: Dictionary, target: Dictionary) -> None:
         super().__init__(cfg, {"pivot": pivot, "target": target})
         self.translator = translator_network(cfg, pivot, target)

@@ -1,5 +1,6 @@
 """What the architectures that caption through a pivot sentence have in common."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from fairseq.data import Dictionary
@@ -7,10 +8,16 @@ from torch import Tensor
 
 from fairseq_captrans.data.streams import PHOTO_TO_TARGET, Stream
 from fairseq_captrans.decoding.beam import Search
-from fairseq_captrans.decoding.pivot import Decoded, decode_through_pivot, find_pivots
-from fairseq_captrans.models.base import CaptransModel
-from fairseq_captrans.models.captioner import captioner_network
-from fairseq_captrans.modules.network import Source
+from fairseq_captrans.decoding.pivot import System, best_pivots
+from fairseq_captrans.decoding.predictors import Reading
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.models.base import CaptransModel, option
+from fairseq_captrans.models.captioner import CaptionerOptions, captioner_network
+
+
+@dataclass
+class TwoStageConfig(CaptionerOptions):
+    pivots: int = option(1, "translate this many pivots of a photo, and take the caption most like the others")
 
 
 class TwoStageModel(CaptransModel):
@@ -18,6 +25,8 @@ class TwoStageModel(CaptransModel):
 
     def __init__(self, cfg: Any, pivot: Dictionary, target: Dictionary) -> None:
         super().__init__(cfg, {"pivot": pivot, "target": target})
+        if cfg.pivots < 1:
+            raise UserError(f"--pivots cannot be {cfg.pivots}", "Give 1 or more.")
         self.captioner = captioner_network(cfg, pivot)
 
     @classmethod
@@ -28,17 +37,20 @@ class TwoStageModel(CaptransModel):
     def stream(cls, cfg: Any) -> Stream:
         return PHOTO_TO_TARGET
 
+    @property
+    def systems(self) -> list[System]:
+        return [System(self.network, self.captioner)]
+
     def logits(self, src_tokens: Tensor, src_lengths: Tensor, prev_output_tokens: Tensor) -> Tensor:
         """Given the pivot that the default search finds."""
-        return self.network(*self._through_pivot(src_tokens, src_lengths, Search.beam_size), prev_output_tokens)
+        _, source, lengths = self._through_pivot(src_tokens, src_lengths, Search.beam_size)
+        return self.network(source, lengths, prev_output_tokens)
 
     def loss(self, source: Tensor, lengths: Tensor, target: Tensor, *, label_smoothing: float = 0.0) -> Tensor:
         """For validation: given the greedy pivot, so that no noise enters the comparison of checkpoints."""
-        return self.network.loss(*self._through_pivot(source, lengths, 1), target, label_smoothing=label_smoothing)
+        reading = self._through_pivot(source, lengths, 1)
+        return self.network.loss(reading.source, reading.lengths, target, label_smoothing=label_smoothing)
 
-    def decode(self, source: Tensor, lengths: Tensor, search: Search) -> list[Decoded]:
-        return decode_through_pivot(self.captioner, self.network, source, lengths, search)
-
-    def _through_pivot(self, features: Tensor, lengths: Tensor, beam_size: int) -> tuple[Source, Source]:
+    def _through_pivot(self, features: Tensor, lengths: Tensor, beam_size: int) -> Reading:
         search = Search(beam_size=beam_size, max_length=self.cfg.max_caption_tokens)
-        return find_pivots(self.captioner, self.network, features, lengths, search)[1:]
+        return self.systems[0].reading(features, lengths, best_pivots(self.systems, features, lengths, search))

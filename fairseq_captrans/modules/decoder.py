@@ -67,8 +67,10 @@ class AttentionDecoder(nn.Module):
         return State(hidden, cell, encoding.summary, weights=hidden[:, :0]), self.attention.remember(encoding)
 
     def forward(self, encoding: Any, previous_tokens: Tensor) -> list[State]:
-        """Teacher forcing: the state that follows each column of `previous_tokens` (B, T)."""
+        """Teacher forcing: the state that follows each column of `previous_tokens` (B * K, T)."""
         state, memory = self.start(encoding)
+        if (count := len(previous_tokens) // len(state.hidden)) > 1:
+            state = State(*(part.repeat_interleave(count, dim=0) for part in state))
         stepper = Stepper(self)
         states = []
         for word_gates in self.word_gates(self.read_in(self.embedding(previous_tokens.t()))).unbind():

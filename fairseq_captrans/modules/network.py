@@ -42,6 +42,13 @@ class Network(nn.Module):
         """Equations 6 and 12: the mean cross-entropy of the tokens of `target` (B, T), which is padded on the right."""
         return self.cross_entropy(self.follow(source, lengths, target), target, label_smoothing)
 
+    def log_probabilities(self, source: Source, lengths: Source, sentences: Tensor) -> Tensor:
+        """Of each token of `sentences` (B * K, T), and 0 for padding. Each row of `source` is encoded once."""
+        real = sentences != PAD
+        logits = self.decoder.output(self.decoder.read_out(_features(self.follow(source, lengths, sentences))[real]))
+        losses = nn.functional.cross_entropy(logits.float(), sentences[real], reduction="none")
+        return losses.new_zeros(sentences.shape).masked_scatter(real, -losses)
+
     def follow(self, source: Source, lengths: Source, target: Tensor) -> list[State]:
         """The states from which the columns of `target` are predicted."""
         return self.decoder(self.encoder(source, lengths), shift_right(target))

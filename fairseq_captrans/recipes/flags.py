@@ -20,6 +20,9 @@ _CONCERNS = {
     ("captioner-", "normalize-features"): "captioner",
     ("translator-", "max-translation-pairs", "triplet-repeats"): "translator",
     ("autoencoder-",): "autoencoder",
+    ("teacher-",): "teacher",
+    ("reward-", "likelihood-weight"): "reward",
+    ("pivots",): "pivot",
     ("dual-",): "dual",
     ("cycle-",): "cycle",
     ("joint-", "gumbel-"): "joint",
@@ -68,7 +71,9 @@ class UserFlags:
                 continue
             if scope != EVERY_STAGE:
                 raise UserError(f"there is no stage {scope!r} here", f"The stages are: {', '.join(stages)}.")
-            raise UserError(f"--{flag} concerns none of the stages {', '.join(stages)}", "Leave it out.")
+            raise UserError(
+                f"--{flag} concerns none of the stages {', '.join(stages)}", "Leave it out, or choose another --method."
+            )
 
     def check_removed(self) -> None:
         """After `apply` has seen every stage."""
@@ -101,10 +106,10 @@ def as_words(flags: Flags) -> list[str]:
     return words
 
 
-def in_any_order(words: Sequence[str]) -> list[str]:
+def in_any_order(words: Sequence[str], *, but: Collection[str] = ()) -> list[str]:
     """A form in which command lines that train the same model are equal."""
     flags = "\0".join(["", *words]).split("\0--")
-    return sorted(flag for flag in flags if not flag.startswith(f"{TENSORBOARD}\0"))
+    return sorted(flag for flag in flags if flag.partition("\0")[0] not in (TENSORBOARD, *but))
 
 
 def _reaches(scope: str, flag: str, stages: Holdings) -> bool:

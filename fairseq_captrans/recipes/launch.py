@@ -1,8 +1,7 @@
-"""Running one `fairseq-train`, on one device or several, and following its log."""
+"""Running one `fairseq-train`, on one device or several."""
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import signal
@@ -19,12 +18,11 @@ import fairseq_captrans
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.progress import Progress, say
 from fairseq_captrans.recipes.stages import Stage
+from fairseq_captrans.recipes.training_log import follow
 
 # Set for a process that is to end when its standard input does.
 LIFELINE = "CAPTRANS_LIFELINE"
 SECONDS_TO_SAVE_AND_STOP = 120
-
-_STATISTICS = re.compile(r"\| (train|train_inner|train_sample|valid) \| (\{.*\})$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,21 +74,13 @@ def run_stage(stage: Stage, command: list[str], log_file: Path) -> None:
             for line in process.stdout:
                 log.write(line)
                 last_lines.append(line)
-                _report(stage, *statistics_in(line), progress)
+                follow(line, stage.name, progress)
             process.wait()
         except BaseException:
             _stop(process, log)
             raise
     if process.returncode != 0:
         raise _failure(stage, process.returncode, list(last_lines), log_file)
-
-
-def statistics_in(line: str) -> tuple[str, dict[str, str]]:
-    """The tag and the figures of a line of fairseq's log. Both are empty for other lines, and for torn ones."""
-    with suppress(ValueError):
-        if found := _STATISTICS.search(line):
-            return found[1], json.loads(found[2])
-    return "", {}
 
 
 def _stop(process: subprocess.Popen[str], log: TextIO) -> None:
@@ -105,14 +95,6 @@ def _stop(process: subprocess.Popen[str], log: TextIO) -> None:
             os.killpg(process.pid, signal.SIGKILL)
     with suppress(OSError):  # the disk may be full
         log.write(process.communicate()[0])
-
-
-def _report(stage: Stage, tag: str, statistics: dict[str, str], progress: Progress) -> None:
-    if tag == "train_inner":
-        progress.reach(int(statistics["num_updates"]))
-    elif tag in ("valid", "train_sample"):
-        scored = "validation" if tag == "valid" else "training"
-        say(f"{stage.name}: epoch {statistics['epoch']}, {scored} CIDEr {float(statistics[f'{tag}_cider']):.1f}")
 
 
 def _failure(stage: Stage, status: int, lines: list[str], log_file: Path) -> UserError:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from fairseq_captrans.corpus.manifest import Manifest
+from fairseq_captrans.corpus.manifest import CAPTIONS_OF, TRANSLATED_CAPTIONS, Manifest
 from fairseq_captrans.data.streams import (
     PHOTO_TO_PIVOT,
     PHOTO_TO_TARGET,
@@ -18,22 +19,23 @@ from fairseq_captrans.data.streams import (
 )
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.recipes.flags import Flags
-from fairseq_captrans.recipes.stages import Settings, Stage, StageBuilder
+from fairseq_captrans.recipes.presets import Training
+from fairseq_captrans.recipes.stages import Settings, Stage, StageBuilder, Starts
 
 # With `favour_captions`: the pairs that the translator reads, and how often it reads each triplet.
 FEWEST_PAIRS, PAIRS_PER_TRIPLET, TRIPLET_REPEATS = 15_000, 5, 3
-BOTH_PARTS = ("captioner", "translator")
+FROM_CAPTIONER: Starts = {"captioner": ("captioner",)}
+BOTH_PARTS: Starts = FROM_CAPTIONER | {"translator": ("translator",)}
 
 
 def plan(data: Path, manifest: Manifest, settings: Settings) -> list[Stage]:
     if "valid" not in manifest.tables:
         raise UserError("there is no validation set", "Add [valid] to corpus.toml, and prepare again.", data)
     method, possible = METHODS[settings.method], possible_methods(manifest)
-    if settings.method not in possible:
-        lacking = next(stream for stream in method.streams if not stream.is_in(manifest))
+    if lacking := method.lacking(manifest):
         others = f"this data allows --method {' or '.join(possible)}" if possible else "no method can without it"
         problem = f"the method {settings.method} cannot train on this data"
-        raise UserError(problem, f"It needs {lacking.needs}; {others}.", data)
+        raise UserError(problem, f"It needs {lacking}; {others}.", data)
     build = StageBuilder(manifest, settings)
     stages = method.stages(build)
     build.user.check_used({stage.name: stage.holds for stage in stages})
@@ -42,36 +44,36 @@ def plan(data: Path, manifest: Manifest, settings: Settings) -> list[Stage]:
 
 
 def possible_methods(manifest: Manifest) -> list[str]:
-    return [name for name, method in METHODS.items() if all(stream.is_in(manifest) for stream in method.streams)]
+    return [name for name, method in METHODS.items() if not method.lacking(manifest)]
 
 
 def _monolingual(build: StageBuilder) -> list[Stage]:
-    flags: Flags = {"arch": "attention_captioner", "caption-language": "target", **build.preset.captioner_shape}
+    flags = _target_captioner(build)
     return [build.training("monolingual", PHOTO_TO_TARGET, build.preset.monolingual, flags, holds=("captioner",))]
 
 
 def _pipeline(build: StageBuilder) -> list[Stage]:
-    return [_captioner(build), _translator(build), build.assembly("pipeline", _both_parts(build), BOTH_PARTS)]
+    return [_captioner(build), _translator(build), _joined_parts(build)]
 
 
 def _joint(build: StageBuilder) -> list[Stage]:
-    flags, holds = _both_parts(build), ("joint", "several losses")
-    joint = build.training("joint", PHOTO_TO_TARGET, build.preset.joint, flags, holds=holds, parts=BOTH_PARTS)
+    flags, holds = _both_parts(build), ("joint", "pivot", "several losses")
+    joint = build.training("joint", PHOTO_TO_TARGET, build.preset.joint, flags, holds=holds, starts=BOTH_PARTS)
     return [_captioner(build), _translator(build), joint]
 
 
 def _dual_attention(build: StageBuilder, *, cycle: bool) -> list[Stage]:
     """The captioner has learnt from all the pivot captions, and is left as it is."""
-    preset, holds = build.preset, ("dual", "cycle") if cycle else ("dual",)
+    preset, holds = build.preset, ("dual", "pivot", *["cycle"] * cycle)
     flags: Flags = {"arch": "dual_attention_captioner", **preset.captioner_shape, **preset.dual_shape}
     flags |= {"caption-weight": 0, "cycle-weight": preset.cycle_weight if cycle else 0}
-    dual = build.training("dual", WHOLE_TRIPLETS, preset.dual, flags, holds=holds, parts=("captioner",))
+    dual = build.training("dual", WHOLE_TRIPLETS, preset.dual, flags, holds=holds, starts=FROM_CAPTIONER)
     return [_captioner(build), dual]
 
 
 def _language_pivot(build: StageBuilder) -> list[Stage]:
     """The autoencoder serves the second tie alone, so without that tie, or without target text, it is not trained."""
-    preset, holds = build.preset, ("ties", "several losses")
+    preset, holds = build.preset, ("ties", "pivot", "several losses")
     width = preset.translator_shape.get("translator-dim", 512)  # the tied embeddings all have the translator's
     one_vector: Flags = {"captioner-dim": width, "captioner-one-vector": True}
     autoencoder: Flags = {"autoencoder-dim": width, **preset.autoencoder_shape}
@@ -84,9 +86,77 @@ def _language_pivot(build: StageBuilder) -> list[Stage]:
     if not _is_zero(build.user.apply(flags, "ties", holds).get("target-tie-weight")):
         alone: Flags = {"arch": "sentence_autoencoder", **autoencoder}
         stages += [build.training("autoencoder", TARGET_TO_TARGET, preset.autoencoder, alone, holds=("autoencoder",))]
-    parts = tuple(stage.name for stage in stages)
-    ties = build.training("ties", PIVOT_TO_TARGET, preset.ties, flags, holds=(*holds, "autoencoder"), parts=parts)
+    starts: Starts = {stage.name: (stage.name,) for stage in stages}
+    ties = build.training("ties", PIVOT_TO_TARGET, preset.ties, flags, holds=(*holds, "autoencoder"), starts=starts)
     return [*stages, ties]
+
+
+def _translate_train(build: StageBuilder) -> list[Stage]:
+    stages = [_captioner(build)] if PHOTO_TO_PIVOT.is_in(build.manifest) else []
+    if not build.manifest.rows(TRANSLATED_CAPTIONS):
+        stages.append(_translator(build))
+    return stages + _students(build)
+
+
+def _auto(build: StageBuilder) -> list[Stage]:
+    """Every kind of model that the data allows, from the simplest on. The best on the validation set is kept."""
+    manifest, preset, stages = build.manifest, build.preset, []
+    if PHOTO_TO_PIVOT.is_in(manifest):
+        stages.append(_captioner(build))
+        if PIVOT_TO_TARGET.is_in(manifest) and not manifest.rows(TRANSLATED_CAPTIONS):
+            stages += [_translator(build), replace(_joined_parts(build), competes=True)]
+        if PHOTO_TO_TARGET.is_in(manifest):
+            stages.append(replace(_in_target(build, "direct", preset.direct, FROM_CAPTIONER), continues=True))
+    elif PHOTO_TO_TARGET.is_in(manifest):
+        stages += [replace(stage, competes=True) for stage in _monolingual(build)]
+    if not _lacking_for_a_student(manifest):
+        stages += _students(build)
+
+    captioners = tuple(stage.name for stage in stages if stage.competes and stage.learns)
+    return stages + _rewarded(build, captioners)
+
+
+def _rewarded(build: StageBuilder, captioners: tuple[str, ...]) -> list[Stage]:
+    """The reward narrows a model's wording, so it competes only when blended with a captioner that never had it."""
+    preset, (flags, teacher) = build.preset, _translated_captions(build.manifest)
+    starts, criterion = {"captioner": captioners} | teacher, {"criterion": "self_critical"}
+    rewarded = _in_target(build, "self-critical", preset.self_critical, starts, flags | criterion, holds=("reward",))
+    starts = {"captioner": (rewarded.name,), "blend": ("direct",) if "direct" in captioners else captioners} | teacher
+    blend = build.assembly("blend", _target_captioner(build) | flags, starts, competes=True)
+    return [replace(rewarded, competes=False), blend]
+
+
+def _students(build: StageBuilder) -> list[Stage]:
+    """A target captioner learns from translated captions and real ones, then from the real ones alone."""
+    flags, teacher = _translated_captions(build.manifest)
+    start = FROM_CAPTIONER if PHOTO_TO_PIVOT.is_in(build.manifest) else {}
+    stages = [replace(_in_target(build, "student", build.preset.student, start | teacher, flags), continues=True)]
+    if PHOTO_TO_TARGET.is_in(build.manifest):
+        stages.append(_in_target(build, "finish", build.preset.finish, {"captioner": ("student",)}))
+    return stages
+
+
+def _translated_captions(manifest: Manifest) -> tuple[Flags, Starts]:
+    """What makes a stage learn from them too, if there are any. The user's own prevail over the translator's."""
+    if manifest.rows(TRANSLATED_CAPTIONS):
+        return {"use-translated-captions": True}, {}
+    return {}, {} if _lacking_for_a_student(manifest) else {"teacher": ("translator",)}
+
+
+def _in_target(
+    build: StageBuilder,
+    name: str,
+    training: Training,
+    starts: Starts,
+    changes: Flags | None = None,
+    holds: tuple[str, ...] = (),
+) -> Stage:
+    flags, holds = _target_captioner(build) | (changes or {}), ("captioner", *holds)
+    return build.training(name, PHOTO_TO_TARGET, training, flags, holds=holds, starts=starts, competes=True)
+
+
+def _target_captioner(build: StageBuilder) -> Flags:
+    return {"arch": "attention_captioner", "caption-language": "target", **build.preset.captioner_shape}
 
 
 def _captioner(build: StageBuilder, changes: Flags | None = None) -> Stage:
@@ -95,15 +165,24 @@ def _captioner(build: StageBuilder, changes: Flags | None = None) -> Stage:
 
 
 def _translator(build: StageBuilder) -> Stage:
-    flags: Flags = {"arch": "attention_translator", **build.preset.translator_shape, **_mix(build)}
+    flags: Flags = {"arch": "attention_translator", **build.preset.translator_shape, **_pair_choice(build)}
     return build.training("translator", PIVOT_TO_TARGET, build.preset.translator, flags, holds=("translator",))
 
 
+def _joined_parts(build: StageBuilder) -> Stage:
+    return build.assembly("pipeline", _both_parts(build), BOTH_PARTS, holds=("pivot",))
+
+
 def _both_parts(build: StageBuilder) -> Flags:
-    return {"arch": "pivot_captioner", **build.preset.captioner_shape, **build.preset.translator_shape, **_mix(build)}
+    return {
+        "arch": "pivot_captioner",
+        **build.preset.captioner_shape,
+        **build.preset.translator_shape,
+        **_pair_choice(build),
+    }
 
 
-def _mix(build: StageBuilder) -> Flags:
+def _pair_choice(build: StageBuilder) -> Flags:
     triplets = build.manifest.rows("triplets")
     if not build.preset.favour_captions or not triplets:
         return {}
@@ -118,16 +197,35 @@ def _is_zero(value: object) -> bool:
         return False
 
 
+def _needs(*streams: Stream) -> Callable[[Manifest], str | None]:
+    return lambda manifest: next((stream.needs for stream in streams if not stream.is_in(manifest)), None)
+
+
+def _lacking_for_a_student(manifest: Manifest) -> str | None:
+    can_teach = manifest.rows(CAPTIONS_OF["pivot"]) and PIVOT_TO_TARGET.is_in(manifest)
+    if can_teach or manifest.rows(TRANSLATED_CAPTIONS):
+        return None
+    return f"[[captions]] in the pivot with {PIVOT_TO_TARGET.needs}, or else [[translated_captions]]"
+
+
+def _lacking_for_any(manifest: Manifest) -> str | None:
+    if PHOTO_TO_TARGET.is_in(manifest) or not _lacking_for_a_student(manifest):
+        return None
+    return "captions in the target, or [[captions]] in the pivot with [[translations]]"
+
+
 class Method(NamedTuple):
     stages: Callable[[StageBuilder], list[Stage]]
-    streams: tuple[Stream, ...]  # that the data must have
+    lacking: Callable[[Manifest], str | None]  # what the data would need, if anything
 
 
 METHODS = {
-    "joint": Method(_joint, (PHOTO_TO_PIVOT, PIVOT_TO_TARGET, PHOTO_TO_TARGET)),
-    "pipeline": Method(_pipeline, (PHOTO_TO_PIVOT, PIVOT_TO_TARGET)),
-    "monolingual": Method(_monolingual, (PHOTO_TO_TARGET,)),
-    "dual-attention": Method(partial(_dual_attention, cycle=False), (WHOLE_TRIPLETS,)),
-    "cycle-attention": Method(partial(_dual_attention, cycle=True), (WHOLE_TRIPLETS,)),
-    "language-pivot": Method(_language_pivot, (PHOTO_TO_PIVOT, PIVOT_TO_TARGET)),
+    "auto": Method(_auto, _lacking_for_any),
+    "joint": Method(_joint, _needs(PHOTO_TO_PIVOT, PIVOT_TO_TARGET, PHOTO_TO_TARGET)),
+    "pipeline": Method(_pipeline, _needs(PHOTO_TO_PIVOT, PIVOT_TO_TARGET)),
+    "monolingual": Method(_monolingual, _needs(PHOTO_TO_TARGET)),
+    "dual-attention": Method(partial(_dual_attention, cycle=False), _needs(WHOLE_TRIPLETS)),
+    "cycle-attention": Method(partial(_dual_attention, cycle=True), _needs(WHOLE_TRIPLETS)),
+    "language-pivot": Method(_language_pivot, _needs(PHOTO_TO_PIVOT, PIVOT_TO_TARGET)),
+    "translate-train": Method(_translate_train, _lacking_for_a_student),
 }

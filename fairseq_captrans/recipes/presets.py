@@ -13,6 +13,7 @@ class Training:
     learning_rate: float
     batch_size: int
     min_updates: int = 0  # little data gets more epochs
+    epoch_share: float = 1.0  # of the examples, those that one epoch draws
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,10 @@ class Preset:
     dual: Training
     autoencoder: Training
     ties: Training
+    student: Training
+    direct: Training
+    finish: Training
+    self_critical: Training
     captioner_shape: Flags = field(default_factory=dict)
     translator_shape: Flags = field(default_factory=dict)
     dual_shape: Flags = field(default_factory=dict)
@@ -65,6 +70,10 @@ _DEFAULT = Preset(
     dual=Training(10, 3e-3, 32, min_updates=600),
     autoencoder=Training(2, 3e-3, 64, min_updates=600),
     ties=Training(2, 1.5e-3, 64, min_updates=400),
+    student=Training(2, 1.5e-3, 64, min_updates=600),
+    direct=Training(5, 1e-3, 32, min_updates=200),
+    finish=Training(2, 2e-4, 32),
+    self_critical=Training(2, 3e-4, 16, epoch_share=0.1),
     captioner_shape=_captioner(384, 0.4) | {"captioner-feature-dropout": 0.25},
     translator_shape=_translator(256, 0.25),
     dual_shape=_dual(256, 0.3) | {"dual-feature-dropout": 0.25},
@@ -85,6 +94,11 @@ PRESETS = {
         dual=Training(50, 4e-4, 32),
         autoencoder=Training(50, 4e-4, 32),
         ties=Training(50, 4e-4, 32),
+        # The papers have none of these four.
+        student=Training(50, 4e-4, 32),
+        direct=Training(50, 4e-4, 32),
+        finish=Training(50, 4e-5, 32),
+        self_critical=Training(50, 4e-5, 16, epoch_share=0.1),
         every_stage={"patience": 20, "max-caption-tokens": 50},
     ),
     "demo": replace(
@@ -96,6 +110,10 @@ PRESETS = {
         dual=Training(40, 8e-3, 32),
         autoencoder=Training(4, 8e-3, 64),
         ties=Training(4, 4e-3, 64),
+        student=Training(8, 5e-3, 64),
+        direct=Training(20, 5e-3, 32),
+        finish=Training(2, 5e-4, 32),
+        self_critical=Training(1, 2e-4, 16),
         captioner_shape=_captioner(96, 0.1),
         translator_shape=_translator(64, 0.1),
         dual_shape=_dual(64, 0.1),
@@ -110,6 +128,10 @@ PRESETS = {
         dual=Training(2, 1e-2, 32),
         autoencoder=Training(1, 1e-2, 32),
         ties=Training(1, 1e-3, 32),
+        student=Training(2, 1e-2, 32),
+        direct=Training(2, 1e-2, 32),
+        finish=Training(1, 1e-3, 32),
+        self_critical=Training(1, 1e-3, 32),
         captioner_shape=_captioner(32, 0.1),
         translator_shape=_translator(32, 0.1),
         dual_shape=_dual(32, 0.1),

@@ -17,6 +17,9 @@ VERSION = 1
 RECORD = "run.json"
 BEST_CHECKPOINT = "checkpoint_best.pt"
 STAGE_LOG, STAGE_RESULT = "train.log", "result.json"
+CHOICE = "choice.json"  # only in a run that picks its model among several stages
+MEMBERS = "members.json"  # only in an ensemble
+EVALUATIONS = "evaluations"
 # Only in a run that was started with --from.
 STARTING_MODEL, EXTENDED_DATA = "start", "data"
 
@@ -47,17 +50,24 @@ def read_run_record(run: Path) -> RunRecord | None:
         raise UserError(f"this file is damaged ({error})", "Train again, into a new folder.", run / RECORD) from error
 
 
+def picked_stage(run: Path) -> str | None:
+    return read_record(run / CHOICE, "captrans-choice", VERSION)["picked"] if (run / CHOICE).is_file() else None
+
+
+def write_choice(run: Path, picked: str, valid_cider: dict[str, float]) -> None:
+    write_record(run / CHOICE, "captrans-choice", VERSION, {"picked": picked, "valid_cider": valid_cider})
+
+
 def has_trained(run: Path) -> bool:
     return (run / BEST_CHECKPOINT).exists() or any(run.glob("stages/*/checkpoint_*.pt"))
 
 
-def locate_data(run: Path, record: RunRecord) -> Path:
+def locate_data(run: Path, recorded: Path, fingerprint: str) -> Path:
     """Where the run's data is now. If the two were moved together, it lies near the run under its old name."""
-    recorded = Path(record.data)
     near = (folder.joinpath(*recorded.parts[-depth:]) for folder in run.resolve().parents[:3] for depth in (1, 2))
     for candidate in (recorded, *near):
         with suppress(UserError, OSError):
-            if read_manifest(candidate).fingerprint == record.data_fingerprint:
+            if read_manifest(candidate).fingerprint == fingerprint:
                 return candidate
     return recorded
 

@@ -12,7 +12,6 @@ from typing import Any
 
 import torch
 
-from fairseq_captrans.corpus import manifest as data_manifest
 from fairseq_captrans.corpus.manifest import Manifest, read_manifest
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.files import link_or_copy, replacing, write_json
@@ -31,8 +30,9 @@ from fairseq_captrans.recipes.run_folder import (
     RunRecord,
     read_run_record,
     stage_folder,
+    write_choice,
 )
-from fairseq_captrans.recipes.stages import Settings, Stage
+from fairseq_captrans.recipes.stages import Settings, Stage, lineage_of
 from fairseq_captrans.recipes.tensorboard import check_tensorboard, with_own_tensorboard_folder
 
 SECONDS_TO_WAIT_FOR_THE_FIRST_MACHINE = 600
@@ -58,14 +58,14 @@ def train(
     stages = plan(data, manifest, settings)
     check_tensorboard(stages)
     say(f"training {settings.method}; the methods that this data allows: {', '.join(possible_methods(manifest))}")
-    runner = _runner(data, run, settings, stages, cluster, old_run, user_dir)
+    runner = _runner(data, manifest, run, settings, stages, cluster, old_run, user_dir)
     if runner.cluster.machine_rank > 0:
         runner.assist(stages)
     else:
         donors = {other: _donor_record(other) for other in reuse}
         with claim(run, runner.record):
             if old_run and not (run / BEST_CHECKPOINT).exists():
-                continuation.set_up(old_run, data, manifest, run)
+                continuation.set_up(old_run, runner.old_models.values(), data, manifest, run)
             runner.lead(stages, manifest, donors)
     return {stage.name: json.loads(_result_file(run, stage).read_text(encoding="utf-8")) for stage in stages}
 
@@ -81,13 +81,15 @@ def commands(
 ) -> dict[str, list[str]]:
     """The command that `train` would run for each stage. Nothing is written."""
     data, run = data.resolve(), run.resolve()
-    stages = plan(data, read_manifest(data), settings)
-    runner = _runner(data, run, settings, stages, cluster, old_run, user_dir)
+    manifest = read_manifest(data)
+    stages = plan(data, manifest, settings)
+    runner = _runner(data, manifest, run, settings, stages, cluster, old_run, user_dir)
     return {stage.name: runner.command(stage) for stage in stages}
 
 
 def _runner(
     data: Path,
+    manifest: Manifest,
     run: Path,
     settings: Settings,
     stages: list[Stage],
@@ -95,7 +97,6 @@ def _runner(
     old_run: Path | None,
     user_dir: Path | None,
 ) -> _Runner:
-    manifest = read_manifest(data)
     record = RunRecord(
         data=str(data),
         data_fingerprint=manifest.fingerprint,
@@ -103,7 +104,8 @@ def _runner(
         stages={stage.name: stage.flags for stage in stages},
         started_from=continuation.identify(old_run, manifest) if old_run else None,
     )
-    return _Runner(run / EXTENDED_DATA if old_run else data, run, record, cluster or Cluster(), user_dir)
+    old_models = continuation.starting_models(old_run, stages) if old_run else {}
+    return _Runner(run / EXTENDED_DATA if old_run else data, run, record, old_models, cluster or Cluster(), user_dir)
 
 
 @dataclass(frozen=True)
@@ -111,21 +113,23 @@ class _Runner:
     data: Path
     run: Path
     record: RunRecord
+    old_models: dict[str, Path]  # by the stage that starts from each
     cluster: Cluster
     user_dir: Path | None
 
     def lead(self, stages: list[Stage], manifest: Manifest, donors: dict[Path, RunRecord]) -> None:
         finished = (self.run / BEST_CHECKPOINT).exists()
-        for name in [] if finished else [*manifest.text_files(), data_manifest.FILE_NAME]:
+        for name in [] if finished else manifest.text_files():
             with replacing(self.run / name) as scratch:
                 shutil.copyfile(self.data / name, scratch)
         for number, stage in enumerate(stages, 1):
+            lineage = lineage_of(stage, stages)
             heading = f"stage {number} of {len(stages)}, {stage.name}"
             if _result_file(self.run, stage).exists():
                 say(f"{heading}: finished already")
             elif finished:
                 raise UserError("this run is finished, and its stages are gone", "Give -o a new folder.", self.run)
-            elif donor := next((other for other in donors if self._has_equal(other, donors[other], stage)), None):
+            elif donor := next((other for other in donors if self._has_equal(other, donors[other], lineage)), None):
                 say(f"{heading}: taken from {donor}")
                 theirs, ours = (stage_folder(run, stage.name) for run in (donor, self.run))
                 for name in (STAGE_LOG, BEST_CHECKPOINT, STAGE_RESULT):
@@ -135,7 +139,7 @@ class _Runner:
                 say(f"{heading}: {stage.updates:,} update" + "s" * (stage.updates != 1))
                 self._train(stage)
         if not finished:
-            link_or_copy(stage_folder(self.run, stages[-1].name) / BEST_CHECKPOINT, self.run / BEST_CHECKPOINT)
+            link_or_copy(stage_folder(self.run, self._pick(stages)) / BEST_CHECKPOINT, self.run / BEST_CHECKPOINT)
 
     def assist(self, stages: list[Stage]) -> None:
         """On the other machines: join each stage that the first one starts, and leave the run's files to it."""
@@ -157,20 +161,40 @@ class _Runner:
         write_json(_result_file(self.run, stage), result)
 
     def command(self, stage: Stage) -> list[str]:
-        start = [f"--{part}-checkpoint={stage_folder(self.run, part) / BEST_CHECKPOINT}" for part in stage.parts]
-        if self.record.started_from and not stage.parts:
-            start = [f"--start-from={self.run / STARTING_MODEL}"]
+        folders = {part: stage_folder(self.run, self._best(names)) for part, names in stage.starts.items()}
+        start = []
+        if stage.name in self.old_models:
+            folders.pop("captioner", None)
+            start = [f"--start-from={self.run / STARTING_MODEL / self.old_models[stage.name]}"]
+        start += [f"--{part}-checkpoint={folder / BEST_CHECKPOINT}" for part, folder in folders.items()]
         folder = stage_folder(self.run, stage.name)
         return training_command(
             self.data, folder, [*start, *with_own_tensorboard_folder(stage, self.run)], self.cluster, self.user_dir
         )
 
-    def _has_equal(self, donor: Path, theirs: RunRecord, stage: Stage) -> bool:
+    def _pick(self, stages: list[Stage]) -> str:
+        """The stage whose model becomes the run's."""
+        if not (rivals := [stage.name for stage in stages if stage.competes]):
+            return stages[-1].name
+        write_choice(self.run, self._best(rivals), self._scores(rivals))
+        return self._best(rivals)
+
+    def _best(self, stages: Sequence[str]) -> str:
+        """Of equal ones the first, which is the simplest. In a dry run none has a score, and the last stands in."""
+        scores = self._scores(stages)
+        return max(scores, key=scores.__getitem__, default=stages[-1])
+
+    def _scores(self, stages: Sequence[str]) -> dict[str, float]:
+        files = {stage: stage_folder(self.run, stage) / STAGE_RESULT for stage in stages}
+        return {stage: json.loads(file.read_bytes())["valid_cider"] for stage, file in files.items() if file.exists()}
+
+    def _has_equal(self, donor: Path, theirs: RunRecord, lineage: list[str]) -> bool:
         def ingredients(record: RunRecord) -> tuple[Any, ...]:
-            flags = [in_any_order(record.stages.get(name, [])) for name in (*stage.parts, stage.name)]
+            flags = [in_any_order(record.stages.get(name, [])) for name in lineage]
             return record.data_fingerprint, record.started_from, record.settings["ranks"], flags
 
-        return ingredients(theirs) == ingredients(self.record) and _result_file(donor, stage).exists()
+        finished = (stage_folder(donor, lineage[-1]) / STAGE_RESULT).exists()
+        return finished and ingredients(theirs) == ingredients(self.record)
 
 
 def _wait_for_any(*paths: Path) -> None:

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from fairseq_captrans.corpus.manifest import Manifest
-from fairseq_captrans.data.streams import TRAIN_ON, Mix, Stream
+from fairseq_captrans.data.streams import TEACHER_KEEP, TRAIN_ON, Mix, Stream
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.recipes.flags import Flags, UserFlags, as_words
 from fairseq_captrans.recipes.presets import PRESETS, Training
 
 MOST_EPOCHS = 50
 WARM_UP_SHARE = 0.05
+SMALLEST_CUT_EPOCH = 3200  # examples
+
+# For each flag --NAME-checkpoint, the earlier stages that may fill it. The one that validated best does.
+Starts = dict[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """All that decides a run's result, beside its data."""
 
-    method: str = "joint"
+    method: str = "auto"
     preset: str = "default"
     seed: int = 1
     max_epoch: int | None = None
@@ -33,8 +38,24 @@ class Stage:
     flags: list[str]  # for fairseq-train, less the paths
     updates: int
     holds: tuple[str, ...]  # its networks and losses, which decide the flags that concern it
-    parts: tuple[str, ...] = ()  # the earlier stages whose best checkpoints it starts from
+    starts: Starts = field(default_factory=dict)
     learns: bool = True
+    competes: bool = False  # the run's model is the best of the stages that do; or else its last
+    continues: bool = False  # under --from, an old target captioner takes the place of its captioner
+
+    @property
+    def parts(self) -> list[str]:
+        """The earlier stages that it depends on."""
+        return [stage for stages in self.starts.values() for stage in stages]
+
+
+def lineage_of(stage: Stage, stages: list[Stage]) -> list[str]:
+    """All of `stages` that its result depends on, in order, and so ending with itself."""
+    needed = {stage.name}
+    for other in reversed(stages):
+        if other.name in needed:
+            needed.update(other.parts)
+    return [other.name for other in stages if other.name in needed]
 
 
 class StageBuilder:
@@ -50,13 +71,18 @@ class StageBuilder:
         flags: Flags,
         *,
         holds: tuple[str, ...],
-        parts: tuple[str, ...] = (),
+        starts: Starts | None = None,
+        competes: bool = False,
     ) -> Stage:
         """The user's flags count towards the number of updates too, or the schedule would miss its end."""
-        ranks, holds = self.settings.ranks, (*parts, *holds)
+        starts = starts or {}
+        ranks, holds = self.settings.ranks, (*starts, *holds)
         flags = flags | {"lr": training.learning_rate, "batch-size": math.ceil(training.batch_size / ranks)}
         flags = self._complete(flags, name, holds)
-        examples = sum(_mix(flags).epoch(self.manifest, stream).values())
+        examples = sum(_mix_of(flags, taught="teacher" in starts).epoch(self.manifest, stream).values())
+        if (cut := max(SMALLEST_CUT_EPOCH, math.ceil(training.epoch_share * examples))) < examples:
+            flags.setdefault("epoch-size", cut)
+        examples = _count(flags, "epoch-size") or examples
         batch = _count(flags, "batch-size") * _count(flags, "update-freq", 1) * ranks
         per_epoch, max_update = math.ceil(max(1, examples) / max(1, batch)), _count(flags, "max-update")
 
@@ -71,14 +97,18 @@ class StageBuilder:
             # One past the end, so that the last update still has a learning rate.
             schedule = {"lr-scheduler": "polynomial_decay", "total-num-update": updates + 1}
             schedule["warmup-updates"] = int(WARM_UP_SHARE * updates)
-        return Stage(name, as_words(schedule | flags | {"max-epoch": epochs}), updates, holds, parts)
-
-    def assembly(self, name: str, flags: Flags, parts: tuple[str, ...]) -> Stage:
-        """A stage that changes no weight. It puts the parts in one checkpoint, and scores them together."""
-        flags = self._complete(flags | {"batch-size": 8, "no-save-optimizer-state": True}, name, parts)
         return Stage(
-            name, as_words(flags | {"joint-weight": 0, "lr": 0, "max-update": 1}), 1, parts, parts, learns=False
+            name, as_words(schedule | flags | {"max-epoch": epochs}), updates, holds, starts, competes=competes
         )
+
+    def assembly(
+        self, name: str, flags: Flags, starts: Starts, *, holds: tuple[str, ...] = (), competes: bool = False
+    ) -> Stage:
+        """A stage that learns nothing. It makes one checkpoint of several, and scores that."""
+        holds = (*starts, *holds)
+        flags = self._complete(flags | {"batch-size": 8, "no-save-optimizer-state": True}, name, holds)
+        words = as_words(flags | {"joint-weight": 0, "lr": 0, "max-update": 1})
+        return Stage(name, words, 1, holds, starts, learns=False, competes=competes)
 
     def _complete(self, flags: Flags, stage: str, holds: tuple[str, ...]) -> Flags:
         common: Flags = {
@@ -92,10 +122,14 @@ class StageBuilder:
             "maximize-best-checkpoint-metric": True,
             "no-epoch-checkpoints": True,
         }
-        return self.user.apply(common | self.preset.every_stage | flags, stage, holds)
+        flags = self.user.apply(common | self.preset.every_stage | flags, stage, holds)
+        if flags.get("best-checkpoint-metric") != "cider":
+            remedy = "Leave --best-checkpoint-metric as it is, or run the commands of --dry-run with your own."
+            raise UserError("checkpoints and stages are chosen by CIDEr here", remedy)
+        return flags
 
 
-def _mix(flags: Flags) -> Mix:
+def _mix_of(flags: Flags, *, taught: bool) -> Mix:
     train_on = flags.get("train-on", "all")
     if train_on not in TRAIN_ON:
         raise UserError(f"--train-on cannot be {train_on}", f"Choose one of: {', '.join(TRAIN_ON)}.")
@@ -103,7 +137,16 @@ def _mix(flags: Flags) -> Mix:
         train_on=str(train_on),
         max_translation_pairs=_count(flags, "max-translation-pairs"),
         triplet_repeats=_count(flags, "triplet-repeats", 1),
+        taught_share=_share(flags, "teacher-keep", TEACHER_KEEP) if taught else 0.0,
+        use_translated_captions="use-translated-captions" in flags,
     )
+
+
+def _share(flags: Flags, flag: str, default: float) -> float:
+    with suppress(ValueError):
+        if 0 < (share := float(str(flags.get(flag, default)))) <= 1:
+            return share
+    raise UserError(f"--{flag} cannot be {flags[flag]}", "Give a number above 0, and at most 1.")
 
 
 def _count(flags: Flags, flag: str, default: int = 0) -> int:

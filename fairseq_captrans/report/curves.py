@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from fairseq_captrans.recipes.launch import statistics_in
 from fairseq_captrans.recipes.run_folder import STAGE_LOG, read_run_record, stage_folder
+from fairseq_captrans.recipes.training_log import statistics_in
 
 # Each chart's lines, by fairseq's name for the figure. A sum of losses gives way to its parts.
 _CHARTS = {
@@ -20,8 +20,9 @@ _CHARTS = {
         "train_target_loss": "training, target",
         "train_caption_loss": "training, caption",
         "train_translation_loss": "training, translation",
+        "train_autoencoder_loss": "training, autoencoder",
     },
-    "CIDEr": {"valid_cider": "validation", "train_sample_cider": "training sample"},
+    "CIDEr": {"valid_cider": "validation", "train_sample_cider": "training sample", "train_reward": "training, reward"},
 }
 
 

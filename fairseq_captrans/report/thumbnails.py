@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import io
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from fairseq_captrans.corpus.manifest import PHOTO_FOLDERS
 from fairseq_captrans.errors import UserError
+from fairseq_captrans.files import read_json
 from fairseq_captrans.vision.images import open_photo
 from fairseq_captrans.vision.names import coco_id, without_box
 from fairseq_captrans.vision.photos import Photo, content_digest, find_photos
@@ -23,7 +23,8 @@ class Thumbnails:
     def __init__(self, data: Path, folders: Sequence[Path], *, check_content: bool) -> None:
         """Imported features know only their photo's name, so there `check_content` must be off."""
         noted = data / PHOTO_FOLDERS
-        self._roots = [*map(Path, json.loads(noted.read_bytes()) if noted.is_file() else ()), data.parent, Path()]
+        places = read_json(noted, "Delete it, and give --photos.") if noted.is_file() else []
+        self._roots = [*map(Path, places), data.parent, Path()]
         self._check_content = check_content
         self._given: dict[str, list[Path]] = defaultdict(list)
         for photo in find_photos(folders):

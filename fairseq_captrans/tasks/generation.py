@@ -14,6 +14,7 @@ from fairseq_captrans.decoding.beam import Hypothesis, Search
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.hardware import autocast
 from fairseq_captrans.models.base import CaptransModel
+from fairseq_captrans.models.ensemble import Ensemble
 from fairseq_captrans.modules.symbols import EOS
 from fairseq_captrans.text.subwords import tokens_to_text
 
@@ -61,15 +62,14 @@ class Generator:
             pivot_file.unlink(missing_ok=True)
 
     def generate(self, models: list[CaptransModel], sample: Batch, **unused: Any) -> list[list[dict[str, Any]]]:
-        if len(models) > 1:
-            raise UserError("this task does not decode with ensembles", "Give --path one checkpoint.")
+        model = models[0] if len(models) == 1 else Ensemble(models[0].cfg, models)
         source, lengths = sample["net_input"]["src_tokens"], sample["net_input"]["src_lengths"]
         with autocast(source.device, self._precision):
-            decoded = models[0].decode(source, lengths, self._search)
+            decoded = model.decode(source, lengths, self._search)
         # fairseq-interactive gives no ids, and numbers its lines in turn.
         ids = sample["id"].tolist() if "id" in sample else range(self._decoded, self._decoded + len(decoded))
         self._decoded += len(decoded)
-        pivots = {id: found.pivot.tokens for id, found in zip(ids, decoded, strict=True) if found.pivot}
+        pivots = {id: found.pivot for id, found in zip(ids, decoded, strict=True) if found.pivot}
         self._print([f"PIVOT-{id}\t{self._data.ids_to_caption(tokens, 'pivot')}\n" for id, tokens in pivots.items()])
         return [[_in_fairseq_form(hypothesis) for hypothesis in result.hypotheses] for result in decoded]
 

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_captrans.data.folder import DataFolder
+from fairseq_captrans.data.training import TrainingData
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.models.base import CaptransModel
-from fairseq_captrans.models.checkpoints import PARTS, adopt_shape, load_part, read_checkpoint, read_part
-from fairseq_captrans.models.warm_start import copy_weights
+from fairseq_captrans.models.base import CaptransModel, check_dictionary, dictionary_id
+from fairseq_captrans.models.checkpoints import PARTS, Checkpoint, adopt_shape, load_part, read_checkpoint, read_part
+from fairseq_captrans.models.warm_start import blend, copy_aligned_words, copy_weights
+from fairseq_captrans.modules.alignment import align
 from fairseq_captrans.recipes.run_folder import BEST_CHECKPOINT
 from fairseq_captrans.tasks.config import TaskConfig
 
@@ -18,13 +20,21 @@ logger = logging.getLogger(__name__)
 
 
 class StartingPoint:
-    def __init__(self, cfg: TaskConfig, architecture: type[CaptransModel]) -> None:
+    def __init__(self, cfg: TaskConfig, architecture: type[CaptransModel], captions_in: str) -> None:
+        """`captions_in` is the language of the model's captioner."""
+        self._captions_in, self._pairs_to_align = captions_in, cfg.pairs_to_align
         paths = {part: Path(path) for part in PARTS if (path := getattr(cfg, f"{part}_checkpoint"))}
         for part in paths.keys() - set(architecture.parts):
             remedy = "Leave it out. To start a whole model from a checkpoint, use --finetune-from-model."
             raise UserError(f"this architecture takes no --{part}-checkpoint", remedy)
-        self._parts = {part: read_part(path, part) for part, path in paths.items()}
+        self._parts = {
+            part: read_part(path, part, any_language=captions_in == "target") for part, path in paths.items()
+        }
         self._old = read_checkpoint(Path(cfg.start_from, BEST_CHECKPOINT)) if cfg.start_from else None
+        self._other = read_checkpoint(Path(cfg.blend_checkpoint)) if cfg.blend_checkpoint else None
+        if self._other and not self._old and paths.keys() != set(architecture.parts):
+            remedy = f"Also give {' and '.join(f'--{part}-checkpoint' for part in architecture.parts)}."
+            raise UserError("--blend-checkpoint would be averaged with random weights", remedy)
 
     def shape(self, model_cfg: Any) -> None:
         for part in PARTS:
@@ -32,10 +42,27 @@ class StartingPoint:
             if checkpoint and checkpoint.holds(part) and f"{part}_dim" in model_cfg:
                 adopt_shape(model_cfg, part, checkpoint)
 
-    def fill(self, model: CaptransModel, data: DataFolder) -> None:
+    def fill(self, model: CaptransModel, data: DataFolder, training: TrainingData) -> None:
         if self._old:
             copy_weights(model, self._old, data.dictionaries, DataFolder(self._old.path.parent).dictionaries)
             logger.info("the model starts from %s", self._old.path)
         for part, checkpoint in self._parts.items():
-            load_part(model, part, checkpoint)
+            if part == "captioner" and checkpoint.captions_in != self._captions_in:
+                _change_language(model, checkpoint, data, training, self._pairs_to_align)
+            else:
+                load_part(model, part, checkpoint)
             logger.info("the %s starts from %s", part, checkpoint.path)
+        if self._other:
+            blend(model, self._other)
+            logger.info("the weights are averaged with those of %s", self._other.path)
+
+
+def _change_language(
+    model: CaptransModel, checkpoint: Checkpoint, data: DataFolder, training: TrainingData, pairs_to_align: int
+) -> None:
+    """A target captioner starts from one of the pivot."""
+    stored = checkpoint.weights.get("pivot_dictionary_id")
+    check_dictionary(stored, "pivot", dictionary_id(data.dictionaries["pivot"]), checkpoint.path)
+    copy_weights(model, checkpoint, data.dictionaries, data.dictionaries)
+    if pairs := training.sentence_pairs(pairs_to_align):
+        copy_aligned_words(model, checkpoint, align(pairs))

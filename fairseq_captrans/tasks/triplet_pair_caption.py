@@ -17,16 +17,17 @@ from fairseq_captrans.data.epochs import Epochs
 from fairseq_captrans.data.examples import Batch, tensors
 from fairseq_captrans.data.folder import DataFolder, check_features
 from fairseq_captrans.data.streams import PHOTO_TO_TARGET, Mix
-from fairseq_captrans.data.training import SAMPLE_SPLIT, TrainingData
+from fairseq_captrans.data.training import SAMPLE_SPLIT, Taught, TrainingData
 from fairseq_captrans.decoding.beam import Search
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.hardware import autocast
+from fairseq_captrans.hardware import autocast, best_device
 from fairseq_captrans.models.base import CaptransModel
 from fairseq_captrans.models.checkpoints import read_checkpoint
-from fairseq_captrans.tasks.config import TaskConfig, check_training_options
+from fairseq_captrans.tasks.config import TaskConfig, check_training_options, check_translated_captions
 from fairseq_captrans.tasks.generation import Detokenizer, Generator, search_from_options
 from fairseq_captrans.tasks.interactive import LineReader, Sources
 from fairseq_captrans.tasks.starting_point import StartingPoint
+from fairseq_captrans.tasks.teacher import taught_by
 from fairseq_captrans.tasks.validation import ValidationCaptions
 
 
@@ -43,9 +44,11 @@ class TripletPairCaptionTask(FairseqTask):
             max_translation_pairs=cfg.max_translation_pairs,
             triplet_repeats=cfg.triplet_repeats,
             triplet_share=cfg.triplet_share,
+            taught_share=cfg.teacher_keep if cfg.teacher_checkpoint else 0.0,
+            use_translated_captions=cfg.use_translated_captions,
         )
-        self.training = TrainingData(self.data, mix)
-        self._stream = PHOTO_TO_TARGET
+        self.training = TrainingData(self.data, mix, self._teach)
+        self.stream = PHOTO_TO_TARGET
         self._references: dict[str, dict[int, list[str]]] = {}  # by split and row
         self._epoch_batches: Any = None
         self._validation, self._line_reader = ValidationCaptions(), LineReader(self.data)
@@ -58,11 +61,11 @@ class TripletPairCaptionTask(FairseqTask):
 
     @property
     def source_dictionary(self) -> Dictionary | None:
-        return None if self._stream.reads_photos else self.data.dictionaries[self._stream.reads]
+        return None if self.stream.reads_photos else self.data.dictionaries[self.stream.reads]
 
     @property
     def target_dictionary(self) -> Dictionary:
-        return self.data.dictionaries[self._stream.writes]
+        return self.data.dictionaries[self.stream.writes]
 
     # The model
 
@@ -72,12 +75,13 @@ class TripletPairCaptionTask(FairseqTask):
         start = None
         if not from_checkpoint:
             check_training_options(self.cfg)
-            start = StartingPoint(self.cfg, self._architecture)
+            check_translated_captions(self.cfg, self.data.manifest, self._training_streams)
+            start = StartingPoint(self.cfg, self._architecture, str(cfg.get("caption_language", "pivot")))
             start.shape(cfg)
 
         manifest = self.data.manifest
         cfg.max_caption_tokens = cfg.max_caption_tokens or max(Search.max_length, manifest.longest_caption)
-        if self._stream.reads_photos:
+        if self.stream.reads_photos:
             cfg.feature_encoder = cfg.feature_encoder or manifest.encoder
             cfg.feature_dim = cfg.feature_dim or manifest.feature_width
             check_features(
@@ -86,7 +90,7 @@ class TripletPairCaptionTask(FairseqTask):
 
         model = super().build_model(cfg, from_checkpoint)
         if start:
-            start.fill(model, self.data)
+            start.fill(model, self.data, self.training)
         return model
 
     def _serve(self, model_cfg: Any) -> None:
@@ -97,7 +101,7 @@ class TripletPairCaptionTask(FairseqTask):
                 f"this task cannot use the architecture {model_cfg._name}",
                 f"It knows: {known}. For that of a plugin, give --user-dir.",
             )
-        self._architecture, self._stream = architecture, architecture.stream(model_cfg)
+        self._architecture, self.stream = architecture, architecture.stream(model_cfg)
         self._training_streams = architecture.training_streams(model_cfg)
 
     # The data
@@ -110,13 +114,18 @@ class TripletPairCaptionTask(FairseqTask):
                 seed=self.cfg.seed,
                 pool=self.cfg.length_pool,
                 first=kwargs.get("epoch", 1),
+                size=self.cfg.epoch_size,
             )
         elif split == SAMPLE_SPLIT:
-            self.datasets[split], self._references[split] = self.training.sample(self._stream)
+            self.datasets[split], self._references[split] = self.training.sample(self.stream)
         else:
-            table = self.data.held_out_table(split, self._stream)
-            self.datasets[split] = self.data.examples(table, self._stream, split=split)
-            self._references[split] = dict(enumerate(self.data.references(table, self._stream.writes)))
+            table = self.data.held_out_table(split, self.stream)
+            self.datasets[split] = self.data.examples(table, self.stream, split=split)
+            self._references[split] = dict(enumerate(self.data.references(table, self.stream.writes)))
+
+    def _teach(self) -> Taught:
+        device = torch.device("cpu") if self.cfg.cpu else best_device()
+        return taught_by(Path(self.cfg.teacher_checkpoint), self.data, device, self.precision)
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
         batches = super().get_batch_iterator(dataset, *args, **kwargs)
@@ -138,7 +147,7 @@ class TripletPairCaptionTask(FairseqTask):
         search = Search(beam_size=self.cfg.valid_beam, max_length=model.cfg.max_caption_tokens)
         with torch.no_grad(), autocast(source.device, self.precision):
             decoded = model.decode(source, lengths, search)
-        captions = [self.data.ids_to_text(result.hypotheses[0].tokens, self._stream.writes) for result in decoded]
+        captions = [self.data.ids_to_text(result.hypotheses[0].tokens, self.stream.writes) for result in decoded]
         self._validation.add(sample["id"].tolist(), captions, self._references[sample["split"]])
         if self.cfg.best_checkpoint_metric == "cider":
             metrics.log_scalar("cider", 0.0)  # fairseq looks this key up before it calls `post_validate`
@@ -155,7 +164,7 @@ class TripletPairCaptionTask(FairseqTask):
             metrics.log_scalar("cider", self._validation_cider())
 
     def _validation_cider(self) -> float:
-        return round(self._validation.finish(self.data.manifest.language(self._stream.writes)), 3)
+        return round(self._validation.finish(self.data.manifest.language(self.stream.writes)), 3)
 
     # fairseq-generate and fairseq-interactive
 
@@ -168,10 +177,10 @@ class TripletPairCaptionTask(FairseqTask):
         return Generator(self.data, search, self.precision, pivot_file, cfg.quiet)
 
     def build_bpe(self, args: Any) -> Any:
-        return super().build_bpe(args) or Detokenizer(self.data, self._stream)
+        return super().build_bpe(args) or Detokenizer(self.data, self.stream)
 
     def get_interactive_tokens_and_lengths(self, lines: list[str], encode_fn: Any) -> tuple[list[Tensor], list[int]]:
-        sources = self._line_reader.read(lines, self._stream)
+        sources = self._line_reader.read(lines, self.stream)
         return sources, [len(source) for source in sources]
 
     def build_dataset_for_inference(self, src_tokens: list[Tensor], src_lengths: list[int], **kwargs: Any) -> Sources:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import cache
 from itertools import pairwise
 from typing import Any, Literal
@@ -54,6 +55,11 @@ def join_words(words: list[str]) -> str:
 def plain_words(text: str, language: str) -> list[str]:
     """The form that is scored: that of the mode "paper", but by character in Chinese, so no segmenter moves a score."""
     return _plain(text, language, by_word=False)
+
+
+def plain_sentences(texts: Iterable[str], language: str) -> list[list[str]]:
+    """The plain words of those that have any."""
+    return [words for text in texts if (words := plain_words(text, language))]
 
 
 def count_words(plain: str) -> int:

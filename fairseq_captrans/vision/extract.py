@@ -15,7 +15,7 @@ from fairseq_captrans.parallel import chunks
 from fairseq_captrans.progress import Progress
 from fairseq_captrans.vision.encoder_names import check_encoder
 from fairseq_captrans.vision.encoders import encode_regions, load_encoder
-from fairseq_captrans.vision.photos import Photo, content_digest, count_photos, find_photos
+from fairseq_captrans.vision.photos import Photo, content_digest, find_photos, no_photos
 from fairseq_captrans.vision.store import FeatureStore, StoredPhoto, write_store
 
 PHOTOS_PER_SHARD = 128
@@ -30,8 +30,9 @@ class Extraction:
 
 def extract_features(paths: Sequence[Path], output: Path, encoder: str) -> Extraction:
     """Add the photos at `paths`, files or folders, to the store `output`."""
-    count_photos(paths)
-    return update_store(list(find_photos(paths)), output, encoder, keep_others=True)
+    if not (photos := list(find_photos(paths))):
+        raise no_photos(paths)
+    return update_store(photos, output, encoder, keep_others=True)
 
 
 def update_store(photos: Sequence[Photo], output: Path, encoder: str, *, keep_others: bool) -> Extraction:

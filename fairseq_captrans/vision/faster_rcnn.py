@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fairseq_captrans.errors import UserError
+from fairseq_captrans.errors import UserError, first_line
 from fairseq_captrans.vision.detector import REGIONS, Detector
-from fairseq_captrans.vision.pretrained import downloading, first_line, require
+from fairseq_captrans.vision.pretrained import downloading, require
 
 PROPOSALS = 300
 MOST_OVERLAP = 0.3  # of two regions of one class

@@ -12,6 +12,7 @@ from PIL.Image import Image
 
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.files import file_digest
+from fairseq_captrans.progress import say
 from fairseq_captrans.vision.names import PHOTO_SUFFIXES, Box
 
 _STRAY_PREFIXES = (".", "__MACOSX", "@eaDir")  # hidden files, and the thumbnails of macOS and Synology
@@ -41,14 +42,6 @@ def find_photos(paths: Iterable[Path]) -> Iterator[Photo]:
             raise UserError("no such photo or folder", "Check the path.", path)
 
 
-def count_photos(paths: Sequence[Path]) -> int:
-    """How many `find_photos` yields. It is an error if there are none."""
-    count = sum(1 for _ in find_photos(paths))
-    if count == 0:
-        raise no_photos(paths)
-    return count
-
-
 def no_photos(places: Sequence[Path | str]) -> UserError:
     kinds = ", ".join(sorted(PHOTO_SUFFIXES))
     return UserError("no photos here", f"Photos are files that end in one of {kinds}.", ", ".join(map(str, places)))
@@ -73,12 +66,16 @@ def file_of(digest: str) -> str:
 
 
 def unreadable(path: Path, cause: Exception) -> UserError:
-    return UserError(f"cannot read this photo ({cause})", "Replace it with a whole JPEG or PNG, or remove it.", path)
+    remedy = "Check its name. If it is damaged, replace it with a whole JPEG or PNG, or remove it."
+    return UserError(f"cannot read this photo ({cause})", remedy, path)
 
 
 def files_below(folder: Path, wanted: Callable[[str], bool], above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Those with a `wanted` name. Links are followed, except back into a folder that holds them."""
     if folder.resolve() in above:
+        return
+    if above and not os.access(folder, os.R_OK | os.X_OK):  # such as a disk's lost+found
+        say(f"warning: {folder} may not be read, and is passed over")
         return
     with os.scandir(folder) as entries:
         listed = sorted((entry.is_dir(), entry.name) for entry in entries if not entry.name.startswith(_STRAY_PREFIXES))

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -10,8 +11,8 @@ import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
-from fairseq_captrans import Caption
-from fairseq_captrans.cli.photo_names import read_names
+from fairseq_captrans import Caption, UserError
+from fairseq_captrans.cli.photo_names import given_photos, read_names
 from fairseq_captrans.inference.output import write_captions
 from fairseq_captrans.inference.trained import TrainedModel
 from tests.helpers import STORED
@@ -125,3 +126,45 @@ def test_no_cell_becomes_a_formula(text, cell):
     file = io.StringIO()
     write_captions([(text, Caption(text, text, -1.0))], "csv", file)
     assert list(csv.reader(io.StringIO(file.getvalue())))[1] == [cell, cell, cell, "-1.0"]
+
+
+def test_options_may_stand_before_and_among_the_photos(photos, captrans):
+    assert len(captrans("caption", RUN, "--beam", 1, photos[0], "--format", "jsonl", photos[1]).stdout.split("}")) == 3
+
+
+def test_a_job_whose_photos_are_all_gone_keeps_the_earlier_results(photos, captrans, monkeypatch):
+    captrans("caption", RUN, photos[0], "-o", "out.csv")
+    earlier = Path("out.csv").read_bytes()
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"unmounted/a.png")))
+    captrans("caption", RUN, "-", "-o", "out.csv", status=1)
+    assert Path("out.csv").read_bytes() == earlier
+
+
+def test_a_list_from_find_or_an_editor_gives_each_photo_once(photos, monkeypatch):
+    listed = f'photos\n{photos[0]} \n"{photos[1]}"\n'
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(listed.encode())))
+    assert given_photos([]) == photos
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_a_list_in_wide_characters_is_not_split_into_letters(encoding):
+    with pytest.raises(UserError, match="Save it as UTF-8"):
+        read_names("/狗.png\n".encode(encoding))
+
+
+def test_what_would_go_wrong_in_silence_is_refused(photos, captrans):
+    Path("empty").mkdir()
+    shutil.copy(photos[7], "7.png")
+    for arguments, message in [
+        (["photos", "empty"], "empty: no photos here"),
+        (["photos", "7.png", "-o", "out.json"], "would have one COCO id"),
+        (["photos", "-o", "out.xlsx"], "end in .csv"),
+    ]:
+        assert message in captrans("caption", RUN, *arguments, status=2).stderr
+
+
+def test_a_name_that_is_not_utf8_leaves_the_file_valid(photos, captrans):
+    name = os.fsdecode("狗.png".encode("gbk"))
+    shutil.copy(photos[0], name)
+    captrans("caption", RUN, name, "-o", "out.jsonl")
+    assert json.loads(Path("out.jsonl").read_text(encoding="utf-8"))["image"] == name

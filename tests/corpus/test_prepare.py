@@ -49,6 +49,24 @@ def test_the_vocabulary_comes_from_the_chosen_text_and_never_from_held_out_text(
     assert "Zebra" not in dictionaries["target"]
 
 
+def test_extra_words_come_from_the_pairs_most_like_the_captions(project, monkeypatch):
+    monkeypatch.setattr("fairseq_captrans.corpus.likeness.LIKEST_PAIRS", 2)
+    project.write("pairs.en", "Parliament sits today.", "A bird sings.", "A bird runs.")
+    project.write("pairs.de", "Parlament Parlament Parlament.", "Ein Vogel singt.", "Ein Vogel läuft.")
+    project.settings["extra_words"] = 1
+    project.prepare()
+    dictionaries = DataFolder(project.data).dictionaries
+    assert [word in dictionaries["target"] for word in ("Hund", "Vogel", "singt", "Parlament")] == [1, 1, 0, 0]
+    assert "Parliament" not in dictionaries["pivot"]
+
+
+def test_extra_words_rescue_one_that_is_too_rare_in_the_captions(project):
+    project.write("pairs.de", "Das Parlament läuft.", "Eine Katze läuft.", "Ja.")
+    project.settings |= {"extra_words": 100, "min_count": 3}
+    project.prepare()
+    assert "läuft" in DataFolder(project.data).dictionaries["target"]
+
+
 def test_rare_words_become_unknown_in_the_language_that_asks_for_it(project):
     project.settings["min_count"] = "{ en = 2 }"
     summary = project.prepare()

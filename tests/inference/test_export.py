@@ -49,9 +49,25 @@ def test_the_card_tells_data_method_scores_and_limits(bundle, captrans, tmp_path
     assert "## Limits" in card
 
 
-def test_without_its_data_a_run_is_exported_unscored(make_run, data, captrans, tmp_path):
+def test_the_card_says_when_its_scores_are_of_other_data(bundle, data, captrans, tmp_path):
+    assert "of other data" not in (bundle / "README.md").read_text()
+    manifest = data / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"fingerprint": "other"}))
+    captrans("export", tmp_path / "run", "-o", bundle)
+    assert "of other data" in (bundle / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        shutil.rmtree,
+        lambda data: (data / "features0.h5").unlink(),
+        lambda data: (data / "valid.references.json").write_text("{"),
+    ],
+)
+def test_without_its_data_a_run_is_exported_unscored(make_run, data, captrans, tmp_path, spoil):
     run = make_run("run")
-    shutil.rmtree(data)
+    spoil(data)
     assert "no scores" in captrans("export", run, "-o", tmp_path / "bundle").stderr
     assert Captioner.load(tmp_path / "bundle").caption([PHOTO])[0].caption
 

@@ -17,7 +17,7 @@ from fairseq_captrans.recipes.stages import Settings
 def plan(data, manifest=None, **settings):
     """Each stage's flags as fairseq understands them."""
     register()
-    stages = methods.plan(data, manifest or read_manifest(data), Settings(**settings))
+    stages = methods.plan(data, manifest or read_manifest(data), Settings(**{"method": "joint"} | settings))
     return {s.name: options.parse_args_and_arch(options.get_training_parser(), [str(data), *s.flags]) for s in stages}
 
 
@@ -61,7 +61,8 @@ def test_a_method_without_its_data_is_refused_before_any_stage(tiny_data):
         manifest, tables={name: table for name, table in manifest.tables.items() if name != "triplets"}
     )
     with pytest.raises(
-        UserError, match=r"joint cannot train on this data\n.*this data allows --method pipeline or language-pivot\."
+        UserError,
+        match=r"joint cannot train on this data\n.*this data allows --method auto or pipeline or language-pivot or",
     ):
         plan(tiny_data, pairs_only, method="joint")
 

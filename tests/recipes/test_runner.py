@@ -12,6 +12,7 @@ from fairseq_captrans.recipes.launch import Cluster, training_command
 from tests.helpers import command, run, same_weights, weights
 
 MONOLINGUAL = ("--method", "monolingual", "--preset", "tiny")
+AS_THE_DEMO = ("--method", "joint", "--preset", "demo")
 
 
 def test_the_pipeline_is_its_two_parts_unchanged_and_can_take_them_from_another_run(demo, captrans, tmp_path):
@@ -23,7 +24,7 @@ def test_the_pipeline_is_its_two_parts_unchanged_and_can_take_them_from_another_
 
 
 def test_a_finished_run_is_not_trained_again(demo, captrans):
-    assert captrans("train", demo.data, "-o", demo.run, "--preset", "demo").stderr.count("finished already") == 3
+    assert captrans("train", demo.data, "-o", demo.run, *AS_THE_DEMO).stderr.count("finished already") == 3
 
 
 def test_other_settings_other_data_and_other_folders_are_refused(demo, tiny_data, captrans):
@@ -32,8 +33,9 @@ def test_other_settings_other_data_and_other_folders_are_refused(demo, tiny_data
         (tiny_data, demo.run, [], "started on other data"),
         (demo.data, demo.folder / "photos", [], "neither empty nor a run"),
         (demo.folder, demo.folder / "new", [], "not prepared data"),
+        (demo.data, demo.folder / "new", ["--", "--best-checkpoint-metric", "loss"], "chosen by CIDEr"),
     ]:
-        assert message in captrans("train", data, "-o", output, "--preset", "demo", *extra, status=2).stderr
+        assert message in captrans("train", data, "-o", output, *AS_THE_DEMO, *extra, status=2).stderr
 
 
 def test_a_failing_stage_is_reported_with_its_cause_and_its_log(tiny_data, captrans, tmp_path):

@@ -94,6 +94,7 @@ def test_the_validation_loss_has_no_noise(system):
         ("--caption-weight -1", "--caption-weight cannot be -1"),
         ("--gumbel-temperature 0", "must be above 0"),
         ("--best-checkpoint-metric cider", "worst CIDEr"),
+        ("--maximize-best-checkpoint-metric", "worst loss"),
         ("--restore-file mistyped.pt", "no such checkpoint"),
         ("--triplet-share 2", "cannot be 2"),
         ("--feature-dim 768", "width 200, but pixels features of width 768"),

@@ -13,6 +13,8 @@ from fairseq_captrans.vision import detector, detr, dinov2, faster_rcnn
 from fairseq_captrans.vision.encoder_names import Source, resolve_encoder
 from fairseq_captrans.vision.encoders import load_encoder
 from fairseq_captrans.vision.pretrained import load_transformer, require
+from fairseq_captrans.vision.store import FeatureStore
+from tests.helpers import run, write_photo
 
 IMAGE = Image.effect_mandelbrot((300, 200), (-2, -1, 1, 1), 50).convert("RGB")
 
@@ -58,6 +60,20 @@ def test_a_missing_or_broken_library_names_the_extra(tmp_path, monkeypatch, name
     monkeypatch.delitem(sys.modules, package, raising=False)
     with pytest.raises(UserError, match=rf"(?s)package {package}.*no operator nms.*\[vision\]"):
         load_encoder(name)
+
+
+def test_offline_an_encoder_comes_from_the_users_cache_or_not_at_all(tmp_path):
+    transformers = library("transformers")
+    arguments = "features", write_photo(tmp_path / "a.png", 1), "-o", tmp_path / "a.h5", "--encoder", "dinov2"
+    offline = {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    assert "HF_HUB_OFFLINE" in run("captrans", *arguments, status=2, **offline).stderr
+
+    repository, revision = dinov2.SOURCE
+    config = transformers.Dinov2Config(hidden_size=8, num_hidden_layers=1, num_attention_heads=2, patch_size=14)
+    cached = tmp_path / "hub" / f"models--{repository.replace('/', '--')}" / "snapshots" / revision
+    transformers.Dinov2Model(config).save_pretrained(cached)
+    run("captrans", *arguments, **offline)
+    assert FeatureStore(tmp_path / "a.h5").photo(0).features.shape == (37, 8)
 
 
 @pytest.fixture

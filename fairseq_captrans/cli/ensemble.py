@@ -1,0 +1,18 @@
+"""Join runs into one that captions with all of their models together."""
+
+import argparse
+from pathlib import Path
+
+from fairseq_captrans.cli.shared import add_user_dir
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="trained on the same data, by any methods")
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="RUN")
+    add_user_dir(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from fairseq_captrans.inference.ensembling import write_ensemble
+
+    write_ensemble(arguments.runs, arguments.output)

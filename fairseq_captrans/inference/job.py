@@ -1,0 +1,67 @@
+"""Captioning many photos: onto a stream, or into a file by way of a journal, so that the job goes on after a stop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.inference.captioner import Captioner
+from fairseq_captrans.inference.journal import open_journal
+from fairseq_captrans.inference.loading import model_digest
+from fairseq_captrans.inference.output import as_field, check_names, write_captions
+from fairseq_captrans.inference.trained import Caption
+from fairseq_captrans.progress import Progress, say
+from fairseq_captrans.results_file import check_replaceable, remove_if_ours, results_file
+
+
+class CaptionJob:
+    def __init__(self, model: Path, photos: list[Path], format: str, beam_size: int) -> None:
+        check_names(map(str, photos), format)
+        self._model, self._photos, self._format, self._beam_size = model, photos, format, beam_size
+        self._captioner = Captioner.load(model)
+        self.failures: dict[Path, UserError] = {}
+
+    def onto_stream(self, stream: Path | None) -> None:
+        with results_file(stream, overwrite=False) as file:
+            captions = self._captions(self._photos)
+            write_captions(((str(photo), caption) for photo, caption in captions), self._format, file)
+
+    def into_file(self, output: Path, *, overwrite: bool) -> None:
+        journal_file, failures_file = (output.with_name(f"{output.name}.{end}") for end in ("partial", "failures.txt"))
+        check_replaceable(output, overwrite=overwrite)
+        with open_journal(journal_file, f"{model_digest(self._model)[:16]} {self._beam_size}") as journal:
+            done = {photo: caption for photo in self._photos if (caption := journal.get(photo))}
+            if done:
+                say(f"{len(done):,} photos were captioned earlier")
+            for photo, caption in self._captions([photo for photo in dict.fromkeys(self._photos) if photo not in done]):
+                journal.add(photo, caption)
+                done[photo] = caption
+            if done:  # or else their disk may be gone, and earlier results are all that is left of them
+                self._write(done, output, overwrite)
+            if self.failures:
+                self._list_failures(failures_file, overwrite)
+            else:
+                remove_if_ours(failures_file)
+                journal_file.unlink()
+
+    def _captions(self, photos: list[Path]) -> Iterator[tuple[Path, Caption]]:
+        with Progress("captioning", len(photos), "photos") as progress:
+            for photo, outcome in self._captioner.stream(photos, beam_size=self._beam_size) if photos else ():
+                progress.advance()
+                if isinstance(outcome, UserError):
+                    self.failures[photo] = outcome.with_traceback(None)
+                    say(f"error: {outcome}")
+                else:
+                    yield photo, outcome
+
+    def _write(self, done: dict[Path, Caption], output: Path, overwrite: bool) -> None:
+        with results_file(output, overwrite=overwrite) as file:
+            file.write("\ufeff" * (self._format == "csv"))  # or Excel would not take it for UTF-8
+            write_captions(((str(photo), done[photo]) for photo in self._photos if photo in done), self._format, file)
+
+    def _list_failures(self, path: Path, overwrite: bool) -> None:
+        with results_file(path, overwrite=overwrite) as file:
+            for photo, error in self.failures.items():
+                file.write(f"{as_field(str(photo))}\t{as_field(error.problem)}\n")
+        say(f"{len(self.failures):,} failed: see {path}. The same command tries only those again.")

@@ -1,0 +1,69 @@
+"""Several models that decode together: those of `fairseq-generate --path a:b`, or of one `captrans ensemble`."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from fairseq.models import build_model, register_model
+from omegaconf import OmegaConf
+from torch import Tensor, nn
+
+from fairseq_captrans.data.streams import PHOTO_TO_TARGET, Stream
+from fairseq_captrans.decoding.pivot import System
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.models.base import CaptransModel, ModelConfig, option
+from fairseq_captrans.modules.network import Network, shift_right
+from fairseq_captrans.modules.symbols import PAD
+
+ARCHITECTURE = "captioner_ensemble"
+
+
+@dataclass
+class EnsembleConfig(ModelConfig):
+    members: str = option("[]", "the members' configurations, as JSON; written by `captrans ensemble`")
+    feature_dim: int = option(0, "width of the features; taken from the data")
+    feature_encoder: str = option("", "name of the features' encoder; taken from the data")
+
+
+@register_model(ARCHITECTURE, dataclass=EnsembleConfig)
+class Ensemble(CaptransModel):
+    def __init__(self, cfg: Any, members: Sequence[CaptransModel]) -> None:
+        super().__init__(cfg, {})
+        if len({member.stream(member.cfg) for member in members}) > 1:
+            remedy = "All must read photos, or all sentences, and they must write the same language."
+            raise UserError("these models cannot decode together", remedy)
+        self.members: Any = nn.ModuleList(members)
+
+    @classmethod
+    def build_model(cls, cfg: EnsembleConfig, task: Any) -> "Ensemble":
+        if not (members := json.loads(cfg.members)):
+            raise UserError("an ensemble is not trained", "Make one of finished runs with `captrans ensemble`.")
+        return cls(cfg, [build_model(OmegaConf.create(member), task, from_checkpoint=True) for member in members])
+
+    @classmethod
+    def stream(cls, cfg: EnsembleConfig) -> Stream:
+        return PHOTO_TO_TARGET
+
+    @property
+    def systems(self) -> list[System]:
+        """Those with a pivot come first, since the first one's attention is the one that is shown."""
+        systems = [system for member in self.members for system in member.systems]
+        return sorted(systems, key=lambda system: system.captioner is None)
+
+    @property
+    def pivots(self) -> int:
+        return max(member.pivots for member in self.members)
+
+    @property
+    def network(self) -> Network:
+        return self.systems[0].writer
+
+    def logits(self, src_tokens: Tensor, src_lengths: Tensor, prev_output_tokens: Tensor) -> Tensor:
+        each = [member.logits(src_tokens, src_lengths, prev_output_tokens).float() for member in self.members]
+        return torch.stack(each).log_softmax(dim=-1).logsumexp(dim=0)
+
+    def loss(self, source: Tensor, lengths: Tensor, target: Tensor, *, label_smoothing: float = 0.0) -> Tensor:
+        logits = self.logits(source, lengths, shift_right(target)).transpose(1, 2)
+        return nn.functional.cross_entropy(logits, target, ignore_index=PAD, label_smoothing=label_smoothing)

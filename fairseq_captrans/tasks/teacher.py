@@ -1,0 +1,73 @@
+"""`--teacher-checkpoint`: a translator's version of every pivot caption, made once and kept in the cache."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import torch
+from fairseq.data.indexed_dataset import MMapIndexedDatasetBuilder
+from filelock import FileLock
+
+from fairseq_captrans.corpus.manifest import CAPTIONS_OF
+from fairseq_captrans.data.examples import TextColumn, pad
+from fairseq_captrans.data.folder import DataFolder
+from fairseq_captrans.data.training import Taught
+from fairseq_captrans.decoding.beam import Hypothesis, Search
+from fairseq_captrans.files import cache_folder, file_digest, replacing
+from fairseq_captrans.hardware import autocast, resolve_precision
+from fairseq_captrans.models.checkpoints import adopt_shape, load_part, read_part
+from fairseq_captrans.models.translator import AttentionTranslator, TranslatorConfig
+from fairseq_captrans.parallel import chunks
+from fairseq_captrans.recipes.training_log import TEACHING
+from fairseq_captrans.release import release
+
+logger = logging.getLogger(__name__)
+
+BATCH_SIZE = 128
+CAPTIONS_A_LOG_LINE = 80 * BATCH_SIZE
+
+
+def taught_by(teacher: Path, data: DataFolder, device: torch.device, precision: str) -> Taught:
+    translator = _load(teacher, data)
+    inputs = file_digest(teacher)[:16], data.manifest.fingerprint[:16], resolve_precision(device, precision), release()
+    folder = cache_folder() / "taught" / "-".join(inputs)
+    folder.mkdir(parents=True, exist_ok=True)
+    text, scores = folder / "text", folder / "scores.npy"  # the scores are written last
+    with FileLock(folder / "lock"):  # one rank translates, and the others wait
+        if not scores.exists():
+            with autocast(device, precision):
+                _write(_translate(translator.to(device), data, device), text, scores)
+    return Taught(TextColumn(text, 0, data.manifest.rows(CAPTIONS_OF["pivot"])), np.load(scores))
+
+
+def _load(path: Path, data: DataFolder) -> AttentionTranslator:
+    checkpoint, cfg = read_part(path, "translator", flag="teacher"), TranslatorConfig()
+    adopt_shape(cfg, "translator", checkpoint)
+    with torch.random.fork_rng(devices=[]):  # the student's first weights must not depend on this
+        translator = AttentionTranslator(cfg, data.dictionaries["pivot"], data.dictionaries["target"])
+    load_part(translator, "translator", checkpoint)
+    translator.freeze()
+    return translator
+
+
+def _translate(translator: AttentionTranslator, data: DataFolder, device: torch.device) -> list[Hypothesis]:
+    captions = data.text(data.manifest.tables[CAPTIONS_OF["pivot"]], "pivot")
+    best: dict[int, Hypothesis] = {}
+    for rows in chunks(captions.sizes.argsort(kind="stable").tolist(), BATCH_SIZE):
+        source, lengths = (tensor.to(device) for tensor in pad([captions[row] for row in rows]))
+        if len(best) % CAPTIONS_A_LOG_LINE == 0:
+            logger.info("%s %s of %s captions", TEACHING, f"{len(best):,}", f"{len(captions):,}")
+        found = translator.decode(source, lengths, Search(max_length=2 * source.size(1) + 10))
+        best.update((row, decoded.hypotheses[0]) for row, decoded in zip(rows, found, strict=True))
+    return [best[row] for row in range(len(captions))]
+
+
+def _write(translations: list[Hypothesis], text: Path, scores: Path) -> None:
+    builder = MMapIndexedDatasetBuilder(f"{text}.bin", np.int32)
+    for translation in translations:
+        builder.add_item(torch.tensor(translation.tokens))
+    builder.finalize(f"{text}.idx")
+    with replacing(scores) as scratch, scratch.open("wb") as file:
+        np.save(file, np.array([translation.score for translation in translations], dtype=np.float32))

@@ -1,0 +1,43 @@
+import json
+import shutil
+
+import pytest
+
+from fairseq_captrans import Captioner
+from tests.commands.test_fairseq import TASK, lines
+from tests.helpers import STORED, run
+
+
+def test_an_ensemble_is_a_run_that_captions_as_fairseq_does_with_its_members(demo, captrans, tmp_path):
+    direct, both = tmp_path / "direct", tmp_path / "both"
+    captrans("train", demo.data, "-o", direct, "--method", "monolingual", "--preset", "tiny", "--max-epoch", 1)
+    captrans("ensemble", direct, demo.run, "-o", both)
+    captrans("evaluate", both, "--split", "test", "-o", tmp_path / "test.jsonl")
+    rows = [json.loads(line) for line in (tmp_path / "test.jsonl").read_text().splitlines()]
+    for path in (f"{direct}/checkpoint_best.pt:{demo.run}/checkpoint_best.pt", both / "checkpoint_best.pt"):
+        output = run("fairseq-generate", demo.data, *TASK, "--path", path, "--beam", 3).stdout
+        assert lines(output, "D") == [row["caption"] for row in rows]
+        assert lines(output, "PIVOT") == [row["pivot"] for row in rows]
+
+    photos = [demo.folder / "photos" / "test-0000.png"]
+    alone = [Captioner.load(member).caption(photos)[0].score for member in (direct, demo.run)]
+    assert alone[0] < rows[0]["score"] < alone[1]
+    shutil.rmtree(direct)
+    captrans("export", both, "-o", tmp_path / "bundle")
+    [result] = Captioner.load(tmp_path / "bundle").caption(photos, attention=True)
+    assert (result.caption, result.score) == (rows[0]["caption"], pytest.approx(rows[0]["score"], abs=1e-2))
+    assert result.attention.to_pivot.sum(axis=1) == pytest.approx(1, abs=1e-3)
+
+    dictionary = tmp_path / "bundle/dict.de.txt"
+    dictionary.write_bytes(b"".join(reversed(dictionary.read_bytes().splitlines(keepends=True))))
+    assert "another target dictionary" in captrans("caption", tmp_path / "bundle", *photos, status=2).stderr
+
+
+def test_members_that_do_not_fit_are_refused_and_no_run_is_replaced(demo, captrans, tmp_path):
+    for members, output, message in [
+        ([demo.run], tmp_path, "two runs or more"),
+        ([demo.run, STORED / "run"], tmp_path, "other dictionaries or features"),
+        ([demo.run, demo.run / "stages/captioner"], tmp_path, "writes the pivot language"),
+        ([demo.run, demo.run], demo.run, "which `captrans ensemble` did not write"),
+    ]:
+        assert message in captrans("ensemble", *members, "-o", output, status=2).stderr

@@ -1,0 +1,114 @@
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+
+from fairseq_captrans.corpus.manifest import read_manifest
+from fairseq_captrans.errors import UserError
+from fairseq_captrans.recipes import methods, runner
+from fairseq_captrans.recipes.stages import Settings
+from tests.helpers import same_weights, weights
+
+
+@pytest.mark.parametrize(
+    ("tables", "stages"),
+    [
+        ("triplets pivot_captions", "captioner translator pipeline direct student finish self-critical"),
+        ("triplets translations", "captioner translator pipeline direct self-critical"),
+        ("pivot_captions translations", "captioner translator pipeline student self-critical"),
+        ("pivot_captions target_captions", "captioner direct self-critical"),
+        ("target_captions translations", "monolingual self-critical"),
+        ("triplets pivot_captions translated_captions", "captioner direct student finish self-critical"),
+        ("translated_captions", "student self-critical"),
+    ],
+)
+def test_the_stages_follow_the_kinds_of_data(tiny_data, tables, stages):
+    planned = methods.plan(tiny_data, having(tiny_data, tables), Settings())
+    assert [stage.name for stage in planned] == [*stages.split(), "blend"]
+    given, taught = "translated_captions" in tables, "student" in stages and "translated_captions" not in tables
+    assert ("--use-translated-captions" in planned[-1].flags, "teacher" in planned[-1].starts) == (given, taught)
+
+
+def having(data, tables):
+    manifest = read_manifest(data)
+    return replace(manifest, tables=dict.fromkeys([*tables.split(), "valid"], manifest.tables["triplets"]))
+
+
+def test_pivot_captions_alone_are_refused(tiny_data):
+    with pytest.raises(UserError, match="It needs captions in the target, or"):
+        methods.plan(tiny_data, having(tiny_data, "pivot_captions"), Settings())
+
+
+@pytest.fixture
+def scripted(tiny_data, monkeypatch):
+    """Trains with stages that only note their command, and get the scores given."""
+
+    def train(run, flags="", reuse=(), old_run=None, **scores):
+        commands = {}
+
+        def fake(self, stage):
+            folder, commands[stage.name] = self.run / "stages" / stage.name, " ".join(self.command(stage))
+            folder.mkdir(parents=True)
+            (folder / "checkpoint_best.pt").write_text(stage.name)
+            (folder / "result.json").write_text(
+                json.dumps({"valid_cider": scores.get(stage.name.replace("-", "_"), 1)})
+            )
+
+        monkeypatch.setattr(runner._Runner, "_train", fake)
+        runner.train(tiny_data, run, Settings(fairseq_flags=flags.split()), reuse=reuse, old_run=old_run)
+        return commands
+
+    return train
+
+
+@pytest.mark.parametrize(
+    ("scores", "start", "picked"),
+    [
+        ({"captioner": 99, "translator": 99, "student": 5, "self_critical": 9, "blend": 6}, "student", "blend"),
+        ({"direct": 5, "finish": 5, "blend": 5}, "direct", "direct"),
+        ({"pipeline": 9, "finish": 5}, "finish", "pipeline"),
+    ],
+)
+def test_the_best_model_is_kept_and_of_equal_ones_the_simplest(scripted, tmp_path, scores, start, picked):
+    commands = scripted(tmp_path, **scores)
+    assert f"--captioner-checkpoint={tmp_path}/stages/{start}/checkpoint_best.pt" in commands["self-critical"]
+    assert f"--blend-checkpoint={tmp_path}/stages/direct/checkpoint_best.pt" in commands["blend"]
+    assert (tmp_path / "checkpoint_best.pt").read_text() == picked
+    assert json.loads((tmp_path / "choice.json").read_text())["picked"] == picked
+
+
+def test_a_stage_is_not_reused_if_any_stage_before_it_differs(scripted, tmp_path):
+    scripted(tmp_path / "first")
+    trained = scripted(tmp_path / "second", "--translator-dropout 0", reuse=[tmp_path / "first"])
+    assert list(trained) == ["translator", "pipeline", "student", "finish", "self-critical", "blend"]
+
+
+def test_under_from_the_parts_go_on_from_the_old_parts_and_the_target_captioners_from_the_old_model(scripted, tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    scripted(old)
+    (old / "checkpoint_best.pt").unlink()
+    torch.save({"cfg": {"model": {"caption_language": "target"}}}, old / "checkpoint_best.pt")
+    commands = scripted(new, old_run=old)
+    for part in ("captioner", "translator"):
+        assert f"--start-from={new}/start/stages/{part} " in commands[part]
+        assert (new / "start/stages" / part / "checkpoint_best.pt").read_text() == part
+    assert f"--start-from={new}/start --teacher-checkpoint={new}/stages/translator/" in commands["student"]
+    assert "--start-from" not in commands["finish"]
+
+    (old / "members.json").touch()
+    with pytest.raises(UserError, match="an ensemble cannot be trained on"):
+        scripted(tmp_path / "third", old_run=old)
+
+
+def test_auto_is_the_default_trains_every_stage_as_planned_and_says_what_it_picked(tiny_data, captrans, tmp_path):
+    output = captrans("train", tiny_data, "-o", tmp_path, "--preset", "tiny", "--max-epoch", 1).stdout
+    choice = json.loads((tmp_path / "choice.json").read_text())
+    assert f"Picked the model of the stage {choice['picked']}" in output
+    assert choice["valid_cider"][choice["picked"]] == max(choice["valid_cider"].values())
+    assert same_weights(
+        *(weights(tmp_path / name / "checkpoint_best.pt") for name in ("", f"stages/{choice['picked']}"))
+    )
+    for stage in methods.plan(tiny_data, read_manifest(tiny_data), Settings(preset="tiny", max_epoch=1)):
+        log = (tmp_path / "stages" / stage.name / "train.log").read_text()
+        assert f"(epoch 1 @ {stage.updates} updates" in log
