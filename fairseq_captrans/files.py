@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import fcntl
 import hashlib
 import json
 import os
@@ -9,9 +11,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-from filelock import FileLock, Timeout
+from typing import Any, BinaryIO
 
 from fairseq_captrans.errors import UserError
 
@@ -43,6 +43,8 @@ def replacing_folder(output: Path, own_files: Callable[[Path], set[str]], comman
     scratch, old = (output.with_name(f".{output.name}.{state}") for state in ("tmp", "old"))
 
     def check_replaceable() -> None:
+        if output == Path.cwd():  # the user's shell would be left in a folder that is gone
+            raise UserError("this is the current folder, which would be replaced", "Give -o a new one in it.", output)
         if output.exists() and not output.is_dir():
             raise UserError("this is a file, not a folder", "Give -o a new or empty folder.", output)
         if output.exists() and (others := sorted(set(os.listdir(output)) - own_files(output))):
@@ -82,18 +84,39 @@ def link_or_copy(source: Path, destination: Path) -> None:
 
 @contextmanager
 def only_writer(path: Path, *, lock_file: Path | None = None) -> Iterator[None]:
-    """Keep other commands from writing to `path`. The system drops the lock when its holder dies."""
+    """Keep other commands from writing to `path`."""
     lock_file = lock_file or path.resolve().with_name(f".{path.resolve().name}.lock")
-    lock_file.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(lock_file)
+    with locked(lock_file, guarding=path):
+        try:
+            yield
+        finally:
+            lock_file.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path, *, guarding: Path) -> Iterator[BinaryIO]:
+    """`path`, open to read and append. Its holder may delete it, and the system drops the lock when that one dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        with path.open("a+b") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                remedy = "Wait for it to end, or write elsewhere."
+                raise UserError("another command is writing here", remedy, guarding) from None
+            except OSError as error:
+                if error.errno != errno.ENOSYS:  # some clusters' file systems have no locks
+                    raise
+            if _is_at(path, file):  # or else the last holder deleted it just after it was opened here
+                yield file
+                return
+
+
+def _is_at(path: Path, file: BinaryIO) -> bool:
     try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise UserError("another command is writing here", "Wait for it to end, or write elsewhere.", path) from None
-    try:
-        yield
-    finally:
-        lock.release()
+        return os.path.samestat(path.stat(), os.fstat(file.fileno()))
+    except FileNotFoundError:
+        return False
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -6,6 +6,8 @@ import argparse
 from contextlib import suppress
 from pathlib import Path
 
+from fairseq_captrans.decoding import DEFAULT_BEAM
+
 
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
@@ -27,7 +29,8 @@ def share(text: str) -> float:
 
 
 def add_beam(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--beam", type=positive, default=3, metavar="N", help="beam size (default: %(default)s)")
+    help = "beam size (default: %(default)s)"
+    parser.add_argument("--beam", type=positive, default=DEFAULT_BEAM, metavar="N", help=help)
 
 
 def add_user_dir(parser: argparse.ArgumentParser) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from fairseq_captrans.decoding import DEFAULT_BEAM
 from fairseq_captrans.errors import UserError, first_line
 from fairseq_captrans.hardware import autocast, best_device
 from fairseq_captrans.parallel import chunks
@@ -23,7 +24,9 @@ class Translation(NamedTuple):
 class HubTranslator:
     """Models are told their languages in three ways: not at all (Marian), by a prefix (T5), or by tokens (NLLB)."""
 
-    def __init__(self, name: str, languages: Sequence[str], *, prefix: str | None = None, beam_size: int = 3) -> None:
+    def __init__(
+        self, name: str, languages: Sequence[str], *, prefix: str | None = None, beam_size: int = DEFAULT_BEAM
+    ) -> None:
         self._tokenizer, self._model = _load(name)
         self._options: dict[str, Any] = {"num_beams": beam_size, "do_sample": False, "max_length": None}
         self._prefix = _task_prefix(self._model.config, languages, name) if prefix is None else prefix

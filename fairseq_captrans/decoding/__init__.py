@@ -1,1 +1,3 @@
 """Finding the best sentences under a network."""
+
+DEFAULT_BEAM = 3

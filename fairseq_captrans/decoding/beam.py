@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fairseq_captrans.decoding import DEFAULT_BEAM
 from fairseq_captrans.decoding.predictors import Predictor, Reading
 from fairseq_captrans.modules.symbols import BOS, EOS, PAD, UNK
 
@@ -17,7 +18,7 @@ BLOCK = 64  # words; see `top_words`
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    beam_size: int = 3
+    beam_size: int = DEFAULT_BEAM
     max_length: int = 50
     """In tokens, end-of-sentence not counted; `min_length` alike."""
     min_length: int = 1

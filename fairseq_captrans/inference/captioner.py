@@ -7,13 +7,14 @@ from functools import cached_property
 from itertools import groupby, tee
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
+from fairseq_captrans.decoding import DEFAULT_BEAM
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.inference.loading import load_model
 from fairseq_captrans.inference.trained import Caption, TrainedModel
@@ -41,7 +42,12 @@ class Captioner:
         return cls(load_model(Path(path)))
 
     def caption(
-        self, photos: Iterable[Input], *, beam_size: int = 3, attention: bool = False, batch_size: int = BATCH_SIZE
+        self,
+        photos: Iterable[Input],
+        *,
+        beam_size: int = DEFAULT_BEAM,
+        attention: bool = False,
+        batch_size: int = BATCH_SIZE,
     ) -> list[Caption]:
         """One result a photo, in order. A photo that cannot be read raises `UserError`."""
         captions = []
@@ -52,7 +58,12 @@ class Captioner:
         return captions
 
     def stream(
-        self, photos: Iterable[Given], *, beam_size: int = 3, attention: bool = False, batch_size: int = BATCH_SIZE
+        self,
+        photos: Iterable[Given],
+        *,
+        beam_size: int = DEFAULT_BEAM,
+        attention: bool = False,
+        batch_size: int = BATCH_SIZE,
     ) -> Iterator[tuple[Given, Caption | UserError]]:
         """Yield each photo with its caption, or with the reason why it has none. Memory stays constant."""
         if isinstance(photos, str | PathLike | Image.Image) or getattr(photos, "ndim", None) == 2:
@@ -70,9 +81,9 @@ class Captioner:
         """A stretch of paths and pictures is encoded together."""
         for are_encoded, stretch in groupby(map(self._checked, photos), key=lambda item: not isinstance(item, Photo)):
             if are_encoded:
-                yield from stretch  # type: ignore[misc]
+                yield from cast(Iterator[Tensor | UserError], stretch)
             else:
-                for _, outcome in encode_photos(self._encoder, stretch):  # type: ignore[arg-type]
+                for _, outcome in encode_photos(self._encoder, cast(Iterator[Photo], stretch)):
                     yield outcome if isinstance(outcome, UserError) else torch.from_numpy(outcome).float()
 
     def _checked(self, photo: Input) -> Photo | Tensor | UserError:

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from fairseq_captrans.decoding import DEFAULT_BEAM
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.inference.evaluation import Evaluation
 from fairseq_captrans.inference.kept_evaluations import evaluate_run
@@ -74,7 +75,7 @@ def compare(
     split: str = "valid",
     baseline: str | PathLike[str] | None = None,
     data_path: Path | None = None,
-    beam_size: int = 3,
+    beam_size: int = DEFAULT_BEAM,
 ) -> Comparison:
     """`baseline` is any run of the row to test against, by default the first. It need not be among `runs`."""
     paths = [Path(run) for run in runs]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fairseq_captrans.corpus.manifest import CAPTIONS_OF, read_references
+from fairseq_captrans.decoding import DEFAULT_BEAM
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.inference.trained import Caption, TrainedModel
 from fairseq_captrans.metrics.controls import Control, controls
@@ -59,7 +60,7 @@ def evaluate(
     split: str = "valid",
     *,
     data_path: Path | None = None,
-    beam_size: int = 3,
+    beam_size: int = DEFAULT_BEAM,
     shuffle_photos: bool = False,
 ) -> Evaluation:
     """With `shuffle_photos` every row is shown another row's photo: the score that remains owes nothing to seeing."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fairseq_captrans.errors import UserError
+from fairseq_captrans.files import locked
 from fairseq_captrans.inference.trained import Caption
 
 _HEADER = b'{"format": "captrans-journal", "version": 1}\n'
@@ -42,14 +42,7 @@ class Journal:
 @contextmanager
 def open_journal(path: Path, job: str) -> Iterator[Journal]:
     """`job` names all that decides a caption, beside the photo."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a+b") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(
-                "another command is writing here", "Wait for it to end, or write elsewhere.", path
-            ) from None
+    with locked(path, guarding=path) as file:
         file.seek(0)
         header = file.readline(len(_HEADER))
         if not header:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_captrans.corpus.manifest import Manifest, read_manifest
+from fairseq_captrans.decoding import DEFAULT_BEAM
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.files import file_digest, read_record, write_record
 from fairseq_captrans.inference.bundle import is_bundle
@@ -24,7 +25,9 @@ FORMAT = "captrans-evaluation"
 VERSION = 1
 
 
-def evaluate_run(run: Path, split: str = "valid", *, data_path: Path | None = None, beam_size: int = 3) -> Evaluation:
+def evaluate_run(
+    run: Path, split: str = "valid", *, data_path: Path | None = None, beam_size: int = DEFAULT_BEAM
+) -> Evaluation:
     """What `evaluate` gives. The model decodes only if no kept evaluation has the same inputs."""
     if is_bundle(run):  # it is handed on, and must not gather the references of whoever scores it
         return evaluate(load_model(run), split, data_path=data_path, beam_size=beam_size)

@@ -17,6 +17,8 @@ class Drawing:
     lines: dict[str, list[tuple[float, float, str]]]  # each point's place and description
     x_ticks: dict[str, float]
     y_ticks: dict[str, float]
+    left: float = LEFT
+    right: float = RIGHT
 
 
 def draw(chart: Chart) -> Drawing:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jinja2
 
+from fairseq_captrans.decoding import DEFAULT_BEAM
 from fairseq_captrans.inference.comparison import Comparison, Row, compare
 from fairseq_captrans.inference.comparison_formats import tables
 from fairseq_captrans.metrics.significance import paired_bootstrap
@@ -26,7 +27,7 @@ def report(
     split: str = "valid",
     data_path: Path | None = None,
     photo_folders: Sequence[Path] = (),
-    beam_size: int = 3,
+    beam_size: int = DEFAULT_BEAM,
 ) -> str:
     """The page, as HTML."""
     comparison = compare(runs, split=split, data_path=data_path, beam_size=beam_size)

@@ -29,6 +29,8 @@ class LineReader:
         return self._photos(lines) if stream.reads_photos else self._sentences(lines, stream.reads)
 
     def _photos(self, lines: Sequence[str]) -> list[Tensor]:
+        if not all(map(str.strip, lines)):  # its number is needed, so it cannot be skipped
+            raise UserError("an empty line names no photo", "Give one photo's path on every line.")
         features = []
         for _, outcome in encode_photos(self._encoder, (Photo(Path(line)) for line in lines)):
             if isinstance(outcome, UserError):

@@ -10,7 +10,7 @@ import pytest
 import torch
 from PIL import Image
 
-from fairseq_captrans import Captioner
+from fairseq_captrans import Captioner, UserError
 from tests.helpers import STORED, run
 
 PLUGIN = ("--user-dir", "fairseq_captrans")
@@ -96,6 +96,12 @@ def test_interactive_captions_the_photos_that_it_is_sent(tmp_path):
     expected = Captioner.load(STORED / "run").caption(photos)
     assert lines(output, "D") == [result.caption for result in expected]
     assert lines(output, "PIVOT") == [result.pivot for result in expected]
+
+
+def test_an_empty_line_is_refused_as_such(system):
+    task = system("pivot_captioner", data=STORED / "data").task
+    with pytest.raises(UserError, match="an empty line names no photo"):
+        task.get_interactive_tokens_and_lengths([str(STORED / "test-0000.png"), ""], None)
 
 
 def test_a_translator_reads_typed_sentences_as_it_read_its_training_text(system):
