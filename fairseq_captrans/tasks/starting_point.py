@@ -43,7 +43,9 @@ class StartingPoint:
                 adopt_shape(model_cfg, part, checkpoint)
 
     def fill(self, model: CaptransModel, data: DataFolder, training: TrainingData) -> None:
-        if self._old:
+        if self._old and self._old.weights.keys().isdisjoint(dict(model.named_parameters())):
+            logger.warning("%s holds no part of this model, so nothing is taken from it", self._old.path)
+        elif self._old:
             copy_weights(model, self._old, data.dictionaries, DataFolder(self._old.path.parent).dictionaries)
             logger.info("the model starts from %s", self._old.path)
         for part, checkpoint in self._parts.items():

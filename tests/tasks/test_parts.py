@@ -53,3 +53,13 @@ def test_a_blend_needs_two_trained_models_of_one_shape(system, tmp_path):
         system("attention_translator", f"--translator-checkpoint {one} --blend-checkpoint {wider}")
     with pytest.raises(UserError, match="random weights\nAlso give --translator-checkpoint"):
         system("attention_translator", f"--blend-checkpoint {one}")
+
+
+@pytest.mark.parametrize(("arch", "taken"), [("attention_captioner", True), ("attention_translator", False)])
+def test_the_log_says_whether_an_old_run_had_anything_to_give(system, tiny_data, tmp_path, caplog, arch, taken):
+    old = shutil.copytree(tiny_data, tmp_path / "old")
+    save_part(system("attention_captioner"), old / "checkpoint_best.pt")
+    with caplog.at_level("INFO"):
+        system(arch, f"--start-from {old}")
+    assert ("the model starts from" in caplog.text) == taken
+    assert ("nothing is taken from it" in caplog.text) != taken
