@@ -57,7 +57,8 @@ class Manifest:
     encoder: str
     feature_width: int
     stores: list[str]
-    longest_caption: int  # in tokens
+    longest_caption: int  # in tokens; a pivot caption also counts as long as its translation would be
+    length_ratio: float = 1.0  # target tokens for each pivot token, in the sentence pairs
     tables: dict[str, Table]
     fingerprint: str  # of all the content
     files: list[str]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 from collections import Counter
 from pathlib import Path
@@ -60,6 +61,8 @@ def prepare(corpus_file: Path, output: Path) -> summary.Summary:
             style = captions | {corpus.target: captions[corpus.target] or texts}
             np.save(folder / tables["translations"].likeness_file, likeness(binary["translations"], style))
 
+        longest = {code: max((int(part.sizes.max()) - 1 for part in captions[code]), default=0) for code in captions}
+        ratio = _length_ratio(corpus, binary)
         fingerprint = _fingerprint(catalog, folder)
         report = summary.summarize(words, binary, held_out, sizes, text.coverage, sorted(catalog.unreadable))
         write_json(folder / summary.FILE_NAME, report)
@@ -74,7 +77,8 @@ def prepare(corpus_file: Path, output: Path) -> summary.Summary:
             encoder=catalog.stores[0].encoder,
             feature_width=catalog.stores[0].width,
             stores=stores,
-            longest_caption=max(int(part.sizes.max()) - 1 for parts in captions.values() for part in parts),
+            longest_caption=max(*longest.values(), math.ceil(ratio * longest[corpus.pivot])),
+            length_ratio=ratio,
             tables=tables,
             fingerprint=fingerprint,
             files=sorted(path.name for path in folder.iterdir()),
@@ -140,6 +144,13 @@ def _write_photos_and_references(
         names = [catalog.names[place] for place in held.rows] if has_photos else None
         references = {code: [row[code] for row in held.rows.values()] for code in held.languages}
         write_json(folder / table.references_file, {"photos": names, "references": references})
+
+
+def _length_ratio(corpus: Corpus, binary: dict[str, dict[str, BinaryText]]) -> float:
+    """A script that is split into characters, or a small BPE, takes several tokens for a word of the other language."""
+    pairs = [binary[name] for name in ("triplets", "translations") if name in binary]
+    pivot, target = (sum(int((pair[code].sizes - 1).sum()) for pair in pairs) for code in (corpus.pivot, corpus.target))
+    return round(target / pivot, 2) if pivot else 1.0
 
 
 def _fingerprint(catalog: Catalog, folder: Path) -> str:

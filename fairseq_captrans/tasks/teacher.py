@@ -59,7 +59,8 @@ def _translate(translator: AttentionTranslator, data: DataFolder, device: torch.
         source, lengths = (tensor.to(device) for tensor in pad([captions[row] for row in rows]))
         if len(best) % CAPTIONS_A_LOG_LINE == 0:
             logger.info("%s %s of %s captions", TEACHING, f"{len(best):,}", f"{len(captions):,}")
-        found = translator.decode(source, lengths, Search(max_length=2 * source.size(1) + 10))
+        expected_length = round(source.size(1) * max(1.0, data.manifest.length_ratio))
+        found = translator.decode(source, lengths, Search(max_length=2 * expected_length + 10))
         best.update((row, decoded.hypotheses[0]) for row, decoded in zip(rows, found, strict=True))
     return [best[row] for row in range(len(captions))]
 

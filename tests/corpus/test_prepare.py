@@ -225,3 +225,20 @@ def test_a_folder_with_other_files_is_not_replaced(project):
     with pytest.raises(UserError, match=r"holds 'thesis\.tex'"):
         project.prepare()
     assert (project.data / "thesis.tex").exists()
+
+
+def test_a_target_that_is_split_into_characters_gets_room_for_the_pivot_captions_translations(project):
+    project.settings |= {"target": '"th"', "text": '"paper"', "filter_pairs": "false"}
+    project.sections = """
+        [[captions]]
+        en = "captions.json"
+        [[translations]]
+        en = "pairs.en"
+        th = "pairs.th"
+    """
+    project.write_coco({f"{number}.png": ["A bird sings today."] for number in range(8)})
+    project.write("pairs.en", *["A bird."] * 40)
+    project.write("pairs.th", *["นกนกนกนกนก"] * 40)
+    project.prepare()
+    manifest = read_manifest(project.data)
+    assert (manifest.length_ratio, manifest.longest_caption) == (5, 20)

@@ -1,10 +1,14 @@
 """A target captioner that starts from the pivot's, and learns from translated captions."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
 from fairseq_captrans.data.examples import pad
+from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.data.streams import PHOTO_TO_TARGET
 from fairseq_captrans.decoding.beam import Search
 from fairseq_captrans.errors import UserError
@@ -46,6 +50,18 @@ def test_a_teacher_translates_once_and_another_teacher_anew(system, tmp_path, mo
         file = save_part(system("attention_translator", f"--translator-dim {width}"), tmp_path / "teacher.pt")
         system("attention_captioner", f"{TARGET} --teacher-checkpoint {file}").epoch()
         assert len(calls) == expected
+
+
+def test_a_teacher_may_write_as_many_more_tokens_as_the_target_needs(tiny_data):
+    data, room = DataFolder(tiny_data), []
+    data.manifest = replace(data.manifest, length_ratio=5)
+
+    def decode(source, lengths, search):
+        room.append(search.max_length / source.size(1))
+        return [SimpleNamespace(hypotheses=[None])] * len(source)
+
+    teacher._translate(SimpleNamespace(decode=decode), data, torch.device("cpu"))
+    assert min(room) > 10
 
 
 def test_translated_captions_that_nothing_would_use_are_refused(system, tmp_path):
