@@ -12,11 +12,12 @@ import torch
 
 from fairseq_captrans.corpus import manifest
 from fairseq_captrans.errors import UserError
-from fairseq_captrans.files import replacing_folder, write_record
+from fairseq_captrans.files import replacing_folder
 from fairseq_captrans.inference import bundle
+from fairseq_captrans.inference.kept_evaluations import own_evaluations
 from fairseq_captrans.inference.loading import load_model
 from fairseq_captrans.inference.trained import TrainedModel
-from fairseq_captrans.recipes.run_folder import BEST_CHECKPOINT, EVALUATIONS, MEMBERS, VERSION
+from fairseq_captrans.recipes.run_folder import BEST_CHECKPOINT, MEMBERS, write_members
 
 
 def write_ensemble(runs: Sequence[Path], output: Path) -> None:
@@ -38,7 +39,7 @@ def write_ensemble(runs: Sequence[Path], output: Path) -> None:
         for name in first.text.manifest.text_files():
             shutil.copyfile(first.text.path / name, folder / name)
         torch.save(state, folder / BEST_CHECKPOINT)
-        write_record(folder / MEMBERS, "captrans-ensemble", VERSION, {"runs": [run.resolve().name for run in runs]})
+        write_members(folder, runs)
 
 
 def _member(run: Path) -> TrainedModel:
@@ -72,4 +73,4 @@ def _config(members: list[TrainedModel]) -> dict[str, Any]:
 def _own_files(folder: Path) -> set[str]:
     if not (folder / MEMBERS).is_file():
         return set()
-    return {MEMBERS, EVALUATIONS, BEST_CHECKPOINT, *manifest.read_manifest(folder).text_files()}
+    return {MEMBERS, BEST_CHECKPOINT, *manifest.read_manifest(folder).text_files(), *own_evaluations(folder)}

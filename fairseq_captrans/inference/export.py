@@ -15,7 +15,7 @@ from fairseq_captrans.inference.loading import load_model
 from fairseq_captrans.inference.model_card import model_card
 from fairseq_captrans.inference.trained import TrainedModel
 from fairseq_captrans.progress import say
-from fairseq_captrans.recipes.run_folder import picked_stage, read_run_record
+from fairseq_captrans.recipes.run_folder import origins_of
 from fairseq_captrans.vision.encoder_names import source_of
 
 
@@ -28,7 +28,7 @@ def export(run: Path, output: Path, *, data_path: Path | None = None) -> None:
         for name in trained.text.manifest.text_files():
             shutil.copyfile(trained.text.path / name, folder / name)
         bundle.save_weights(trained.model, folder)
-        card = model_card(trained, read_run_record(run), picked_stage(run), *_evaluations(run, trained, data_path))
+        card = model_card(trained, origins_of(run), *_evaluations(run, trained, data_path))
         (folder / bundle.CARD).write_text(card, encoding="utf-8")
         bundle.Bundle(
             model=trained.config,

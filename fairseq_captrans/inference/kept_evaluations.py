@@ -63,6 +63,15 @@ def evaluate_run(
     return result
 
 
+def own_evaluations(run: Path) -> set[str]:
+    """The name of their folder, unless someone keeps other files in it."""
+    return {EVALUATIONS} if all(map(_is_record, (run / EVALUATIONS).glob("*"))) else set()
+
+
+def _is_record(path: Path) -> bool:
+    return path.is_file() and FORMAT.encode() in path.read_bytes()
+
+
 def _references_digest(data: Path, manifest: Manifest) -> str:
     """The fingerprint dates from `prepare`, and would miss a reference corrected since."""
     files = [data / table.references_file for table in manifest.tables.values()]
@@ -84,7 +93,7 @@ def _read(path: Path, inputs: dict[str, Any]) -> Evaluation | None:
 
 def _write(path: Path, inputs: dict[str, Any], evaluation: Evaluation) -> None:
     try:
-        if path.exists() and FORMAT.encode() not in path.read_bytes():
+        if path.exists() and not _is_record(path):
             say(f"warning: {path} is not a record of captrans, so this evaluation is not kept; move that file away")
         else:
             fields = asdict(replace(evaluation, captions=[]))

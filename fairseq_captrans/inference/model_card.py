@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from fairseq_captrans.inference.comparison_formats import as_markdown_text
 from fairseq_captrans.inference.evaluation import Evaluation
 from fairseq_captrans.inference.trained import TrainedModel
-from fairseq_captrans.recipes.run_folder import RunRecord
 from fairseq_captrans.release import release
 from fairseq_captrans.vision.encoder_names import is_imported, source_of
 
@@ -26,8 +26,7 @@ _TABLES = {
 
 def model_card(
     trained: TrainedModel,
-    record: RunRecord | None,
-    picked: str | None,
+    origins: list[dict[str, Any]],
     evaluations: dict[str, Evaluation],
     own_data: bool,
 ) -> str:
@@ -45,8 +44,7 @@ def model_card(
         manifest=manifest,
         rows={kind: manifest.rows(table) for table, kind in _TABLES.items() if manifest.rows(table)},
         words=len(trained.text.dictionaries[trained.role]),
-        settings=record and record.settings,
-        picked=picked,
+        origins=[origin for origin in origins if origin["record"]],
         cfg=cfg,
         members=len(trained.model.systems),
         parameters=sum(parameter.numel() for parameter in trained.model.parameters()),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -56,6 +57,19 @@ def picked_stage(run: Path) -> str | None:
 
 def write_choice(run: Path, picked: str, valid_cider: dict[str, float]) -> None:
     write_record(run / CHOICE, "captrans-choice", VERSION, {"picked": picked, "valid_cider": valid_cider})
+
+
+def origins_of(run: Path) -> list[dict[str, Any]]:
+    """How its model was trained, as far as that is recorded; for an ensemble, how each member was."""
+    if (run / MEMBERS).is_file():
+        return read_record(run / MEMBERS, "captrans-ensemble", VERSION)["members"]
+    record = read_run_record(run)
+    return [{"name": run.resolve().name, "record": record and asdict(record), "picked": picked_stage(run)}]
+
+
+def write_members(ensemble: Path, runs: Sequence[Path]) -> None:
+    members = [origin for run in runs for origin in origins_of(run)]
+    write_record(ensemble / MEMBERS, "captrans-ensemble", VERSION, {"members": members})
 
 
 def has_trained(run: Path) -> bool:

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -24,6 +25,7 @@ def test_an_ensemble_is_a_run_that_captions_as_fairseq_does_with_its_members(dem
     assert alone[0] < rows[0]["score"] < alone[1]
     shutil.rmtree(direct)
     captrans("export", both, "-o", tmp_path / "bundle")
+    assert re.findall(r"Method: (\w+)", (tmp_path / "bundle/README.md").read_text()) == ["monolingual", "joint"]
     [result] = Captioner.load(tmp_path / "bundle").caption(photos, attention=True)
     assert (result.caption, result.score) == (rows[0]["caption"], pytest.approx(rows[0]["score"], abs=1e-2))
     assert result.attention.to_pivot.sum(axis=1) == pytest.approx(1, abs=1e-3)
@@ -41,3 +43,16 @@ def test_members_that_do_not_fit_are_refused_and_no_run_is_replaced(demo, captra
         ([demo.run, demo.run], demo.run, "which `captrans ensemble` did not write"),
     ]:
         assert message in captrans("ensemble", *members, "-o", output, status=2).stderr
+
+
+def test_an_ensemble_is_replaced_with_its_evaluations_but_not_with_a_users_file_among_them(captrans, tmp_path):
+    command = "ensemble", STORED / "run", STORED / "run", "-o", tmp_path / "both"
+    captrans(*command)
+    captrans("evaluate", tmp_path / "both", "--data", STORED / "data")
+    assert (tmp_path / "both/evaluations/valid.json").is_file()
+    captrans(*command)
+    notes = tmp_path / "both/evaluations/notes.txt"
+    notes.parent.mkdir()
+    notes.write_text("mine")
+    assert "did not write" in captrans(*command, status=2).stderr
+    assert notes.read_text() == "mine"
