@@ -117,4 +117,6 @@ def _reaches(scope: str, flag: str, stages: Holdings) -> bool:
 
 
 def _concerns(flag: str, holds: Collection[str]) -> bool:
+    if flag == "criterion":  # the reward is that stage's criterion, and its whole purpose
+        return "reward" not in holds
     return next((needed in holds for beginnings, needed in _CONCERNS.items() if flag.startswith(beginnings)), True)

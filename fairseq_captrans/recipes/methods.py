@@ -99,7 +99,7 @@ def _translate_train(build: StageBuilder) -> list[Stage]:
 
 
 def _auto(build: StageBuilder) -> list[Stage]:
-    """Every kind of model that the data allows, from the simplest on. The best on the validation set is kept."""
+    """Rival models, as far as the data allows and from the simplest on. The best on the validation set is kept."""
     manifest, preset, stages = build.manifest, build.preset, []
     if PHOTO_TO_PIVOT.is_in(manifest):
         stages.append(_captioner(build))

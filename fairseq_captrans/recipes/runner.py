@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from fairseq_captrans.corpus.manifest import Manifest, read_manifest
+from fairseq_captrans.data.streams import PHOTO_TO_PIVOT
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.files import link_or_copy, replacing, write_json
 from fairseq_captrans.progress import say
@@ -58,6 +59,8 @@ def train(
     stages = plan(data, manifest, settings)
     check_tensorboard(stages)
     say(f"training {settings.method}; the methods that this data allows: {', '.join(possible_methods(manifest))}")
+    if settings.method == "auto" and manifest.rows("translations") and not PHOTO_TO_PIVOT.is_in(manifest):
+        say("warning: no stage learns from [[translations]], which help only beside captions in the pivot")
     runner = _runner(data, manifest, run, settings, stages, cluster, old_run, user_dir)
     if runner.cluster.machine_rank > 0:
         runner.assist(stages)
@@ -65,6 +68,7 @@ def train(
         donors = {other: _donor_record(other) for other in reuse}
         with claim(run, runner.record):
             if old_run and not (run / BEST_CHECKPOINT).exists():
+                continuation.warn_of_seen_photos(old_run, data)
                 continuation.set_up(old_run, runner.old_models.values(), data, manifest, run)
             runner.lead(stages, manifest, donors)
     return {stage.name: json.loads(_result_file(run, stage).read_text(encoding="utf-8")) for stage in stages}
@@ -104,7 +108,7 @@ def _runner(
         stages={stage.name: stage.flags for stage in stages},
         started_from=continuation.identify(old_run, manifest) if old_run else None,
     )
-    old_models = continuation.starting_models(old_run, stages) if old_run else {}
+    old_models = continuation.starting_models(old_run, manifest, stages) if old_run else {}
     return _Runner(run / EXTENDED_DATA if old_run else data, run, record, old_models, cluster or Cluster(), user_dir)
 
 

@@ -80,6 +80,9 @@ class StageBuilder:
         flags = flags | {"lr": training.learning_rate, "batch-size": math.ceil(training.batch_size / ranks)}
         flags = self._complete(flags, name, holds)
         examples = sum(_mix_of(flags, taught="teacher" in starts).epoch(self.manifest, stream).values())
+        if competes and not examples:  # now, and not after the stages before it have trained
+            remedy = "Leave --train-on out, or give it to the stages that it suits, as in `translator: --train-on`."
+            raise UserError(f"--train-on leaves the stage {name} nothing to learn from", remedy)
         if (cut := max(SMALLEST_CUT_EPOCH, math.ceil(training.epoch_share * examples))) < examples:
             flags.setdefault("epoch-size", cut)
         examples = _count(flags, "epoch-size") or examples

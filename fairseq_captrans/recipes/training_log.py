@@ -9,6 +9,7 @@ from contextlib import suppress
 from fairseq_captrans.progress import Progress, say
 
 TEACHING = "the teacher has translated"
+_OWN_WARNING = re.compile(r"\| WARNING \| fairseq_captrans\S* \| (.*)")
 _STATISTICS = re.compile(r"\| (train|train_inner|train_sample|valid) \| (\{.*\})$")
 
 
@@ -25,6 +26,8 @@ def follow(line: str, stage: str, progress: Progress) -> None:
     tag, statistics = statistics_in(line)
     if TEACHING in line:
         say(f"{stage}: {line[line.index(TEACHING) :].strip()}")
+    elif warning := _OWN_WARNING.search(line):
+        say(f"warning: {stage}: {warning[1]}")
     elif tag == "train_inner":
         progress.reach(int(statistics["num_updates"]))
     elif tag in ("valid", "train_sample"):

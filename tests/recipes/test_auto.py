@@ -7,6 +7,7 @@ import torch
 from fairseq_captrans.corpus.manifest import read_manifest
 from fairseq_captrans.errors import UserError
 from fairseq_captrans.recipes import methods, runner
+from fairseq_captrans.recipes.continuation import starting_models
 from fairseq_captrans.recipes.stages import Settings
 from tests.helpers import same_weights, weights
 
@@ -99,6 +100,41 @@ def test_under_from_the_parts_go_on_from_the_old_parts_and_the_target_captioners
     (old / "members.json").touch()
     with pytest.raises(UserError, match="an ensemble cannot be trained on"):
         scripted(tmp_path / "third", old_run=old)
+
+
+@pytest.mark.parametrize(
+    ("had", "has", "first"),
+    [
+        ("target_captions", "target_captions pivot_captions", "captioner"),
+        ("target_captions pivot_captions", "target_captions pivot_captions", "captioner direct"),
+        ("target_captions", "target_captions pivot_captions translations", "captioner translator direct student"),
+    ],
+)
+def test_under_from_new_pivot_captions_always_reach_a_target_captioner(tiny_data, tmp_path, had, has, first):
+    torch.save({"cfg": {"model": {"caption_language": "target"}}}, tmp_path / "checkpoint_best.pt")
+    having(tiny_data, had).write(tmp_path)
+    new = having(tiny_data, has)
+    assert list(starting_models(tmp_path, new, methods.plan(tiny_data, new, Settings()))) == first.split()
+
+
+def test_a_criterion_for_all_stages_leaves_the_reward_in_place(tiny_data):
+    stages = methods.plan(tiny_data, read_manifest(tiny_data), Settings(fairseq_flags=["--criterion", "mine"]))
+    assert [stage.name for stage in stages if "mine" not in stage.flags] == ["self-critical"]
+
+
+def test_a_stage_that_would_have_nothing_to_learn_is_refused_before_any_trains(tiny_data):
+    with pytest.raises(UserError, match="leaves the stage direct nothing to learn from"):
+        methods.plan(tiny_data, read_manifest(tiny_data), Settings(fairseq_flags=["--train-on", "pairs"]))
+
+
+def test_the_user_is_told_of_parallel_text_that_no_stage_learns_from(
+    scripted, tiny_data, tmp_path, monkeypatch, capsys
+):
+    scripted(tmp_path / "all")
+    assert "no stage learns" not in capsys.readouterr().err
+    monkeypatch.setattr(runner, "read_manifest", lambda data: having(data, "target_captions translations"))
+    scripted(tmp_path / "some")
+    assert "no stage learns from [[translations]]" in capsys.readouterr().err
 
 
 def test_auto_is_the_default_trains_every_stage_as_planned_and_says_what_it_picked(tiny_data, captrans, tmp_path):
