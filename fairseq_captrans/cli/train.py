@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
     for stage, result in results.items():
         print(f"{stage:<14} best validation CIDEr {result['valid_cider']:.1f}")
     if picked := picked_stage(arguments.output):
-        print(f"Picked the model of the stage {picked}, which captions the validation set best in the target language.")
+        print(f"Picked the model of the stage {picked}: no rival captions the validation set clearly better.")
 
 
 def _as_typed(command: list[str]) -> str:

@@ -24,6 +24,7 @@ from fairseq_captrans.recipes.stages import Settings, Stage, StageBuilder, Start
 
 # With `favour_captions`: the pairs that the translator reads, and how often it reads each triplet.
 FEWEST_PAIRS, PAIRS_PER_TRIPLET, TRIPLET_REPEATS = 15_000, 5, 3
+BLEND_MARGIN = 0.03  # a blend's captions are shorter, which a smaller gain in CIDEr does not pay for
 FROM_CAPTIONER: Starts = {"captioner": ("captioner",)}
 BOTH_PARTS: Starts = FROM_CAPTIONER | {"translator": ("translator",)}
 
@@ -123,7 +124,7 @@ def _rewarded(build: StageBuilder, captioners: tuple[str, ...]) -> list[Stage]:
     rewarded = _in_target(build, "self-critical", preset.self_critical, starts, flags | criterion, holds=("reward",))
     starts = {"captioner": (rewarded.name,), "blend": ("direct",) if "direct" in captioners else captioners} | teacher
     blend = build.assembly("blend", _target_captioner(build) | flags, starts, competes=True)
-    return [replace(rewarded, competes=False), blend]
+    return [replace(rewarded, competes=False), replace(blend, margin=BLEND_MARGIN)]
 
 
 def _students(build: StageBuilder) -> list[Stage]:

@@ -178,10 +178,12 @@ class _Runner:
 
     def _pick(self, stages: list[Stage]) -> str:
         """The stage whose model becomes the run's."""
-        if not (rivals := [stage.name for stage in stages if stage.competes]):
+        if not (margins := {stage.name: stage.margin for stage in stages if stage.competes}):
             return stages[-1].name
-        write_choice(self.run, self._best(rivals), self._scores(rivals))
-        return self._best(rivals)
+        scores = self._scores(list(margins))
+        picked = max(scores, key=lambda stage: scores[stage] / (1 + margins[stage]))
+        write_choice(self.run, picked, scores)
+        return picked
 
     def _best(self, stages: Sequence[str]) -> str:
         """Of equal ones the first, which is the simplest. In a dry run none has a score, and the last stands in."""

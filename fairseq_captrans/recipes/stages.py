@@ -41,6 +41,7 @@ class Stage:
     starts: Starts = field(default_factory=dict)
     learns: bool = True
     competes: bool = False  # the run's model is the best of the stages that do; or else its last
+    margin: float = 0.0  # the share by which it must lead its rivals to be picked
     continues: bool = False  # under --from, an old target captioner takes the place of its captioner
 
     @property

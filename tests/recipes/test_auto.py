@@ -68,6 +68,9 @@ def scripted(tiny_data, monkeypatch):
     [
         ({"captioner": 99, "translator": 99, "student": 5, "self_critical": 9, "blend": 6}, "student", "blend"),
         ({"direct": 5, "finish": 5, "blend": 5}, "direct", "direct"),
+        ({"finish": 100, "blend": 102}, "finish", "finish"),
+        ({"finish": 100, "blend": 104}, "finish", "blend"),
+        ({"direct": 100, "finish": 101}, "finish", "finish"),
         ({"pipeline": 9, "finish": 5}, "finish", "pipeline"),
     ],
 )
@@ -141,7 +144,7 @@ def test_auto_is_the_default_trains_every_stage_as_planned_and_says_what_it_pick
     output = captrans("train", tiny_data, "-o", tmp_path, "--preset", "tiny", "--max-epoch", 1).stdout
     choice = json.loads((tmp_path / "choice.json").read_text())
     assert f"Picked the model of the stage {choice['picked']}" in output
-    assert choice["valid_cider"][choice["picked"]] == max(choice["valid_cider"].values())
+    assert choice["valid_cider"][choice["picked"]] * (1 + methods.BLEND_MARGIN) >= max(choice["valid_cider"].values())
     assert same_weights(
         *(weights(tmp_path / name / "checkpoint_best.pt") for name in ("", f"stages/{choice['picked']}"))
     )
