@@ -22,8 +22,8 @@ def look(system):
         decoded = model.decode(*pad(features), Search(beam_size=1, max_length=6))
         # Sentences of unequal lengths, whatever the untrained model does.
         for row, found in enumerate(decoded):
-            for sentence in filter(None, [found.hypotheses[0], found.pivot]):
-                del sentence.tokens[row + 1 : -1]
+            for tokens in filter(None, [found.hypotheses[0].tokens, found.pivot]):
+                del tokens[row + 1 : -1]
         return trained, features, decoded
 
     return run
@@ -40,8 +40,8 @@ def look(system):
 )
 def test_weights_sum_to_one_whatever_else_is_in_the_batch(look, arch, flags):
     trained, features, decoded = look(arch, flags)
-    for together, photo, found in zip(attention_of(trained, features, decoded), features, decoded, strict=True):
-        (alone,) = attention_of(trained, [photo], [found])
+    for together, photo, found in zip(attention_of(trained, *pad(features), decoded), features, decoded, strict=True):
+        (alone,) = attention_of(trained, *pad([photo]), [found])
         assert together.tokens[-1] == "</s>"
         assert together.to_regions.shape == (len(found.hypotheses[0].tokens), len(photo))
         names = ["to_regions"]
@@ -65,6 +65,6 @@ def test_the_weights_are_those_of_the_search(look):
             module.register_forward_hook(lambda _, __, output: seen.append(output[1][0].numpy()))
     decoded = trained.model.decode(*pad([photo]), Search(beam_size=1, max_length=6))
     in_search = list(seen)
-    (attention,) = attention_of(trained, [photo], decoded)
+    (attention,) = attention_of(trained, *pad([photo]), decoded)
     for ours, theirs in zip([*attention.pivot_to_regions, *attention.to_pivot], in_search, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)

@@ -49,5 +49,5 @@ def test_the_search_reads_the_captioners_pivot_and_scores_as_teacher_forcing_doe
     assert "pivot" not in batch
     features, lengths, _ = tensors(batch)
     (best, *_), pivot = dual.model.decode(features, lengths, Search(max_length=12))[3]
-    source = (features[3:4], torch.tensor([pivot.tokens])), (lengths[3:4], torch.tensor([len(pivot.tokens)]))
+    source = (features[3:4], torch.tensor([pivot])), (lengths[3:4], torch.tensor([len(pivot)]))
     assert dual.model.dual.loss(*source, torch.tensor([best.tokens])).item() == pytest.approx(-best.score, abs=1e-4)
