@@ -144,7 +144,8 @@ def test_auto_is_the_default_trains_every_stage_as_planned_and_says_what_it_pick
     output = captrans("train", tiny_data, "-o", tmp_path, "--preset", "tiny", "--max-epoch", 1).stdout
     choice = json.loads((tmp_path / "choice.json").read_text())
     assert f"Picked the model of the stage {choice['picked']}" in output
-    assert choice["valid_cider"][choice["picked"]] * (1 + methods.BLEND_MARGIN) >= max(choice["valid_cider"].values())
+    scores = choice["valid_cider"] | {"blend": choice["valid_cider"]["blend"] / 1.03}
+    assert scores[choice["picked"]] == max(scores.values())
     assert same_weights(
         *(weights(tmp_path / name / "checkpoint_best.pt") for name in ("", f"stages/{choice['picked']}"))
     )
