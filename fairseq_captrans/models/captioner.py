@@ -9,7 +9,10 @@ from fairseq.models import register_model
 
 from fairseq_captrans.data.streams import PHOTO_TO_PIVOT, PHOTO_TO_TARGET, Stream
 from fairseq_captrans.models.base import CaptransModel, ModelConfig, check_task, option
+from fairseq_captrans.models.networks import NetworkKind, is_transformer, transformer_stacks
+from fairseq_captrans.modules.encoders import RegionEncoder
 from fairseq_captrans.modules.network import Network, build_captioner
+from fairseq_captrans.modules.transformer import build_transformer_captioner
 
 Language: Any = ChoiceEnum(["pivot", "target"])
 
@@ -18,7 +21,12 @@ Language: Any = ChoiceEnum(["pivot", "target"])
 class CaptionerOptions(ModelConfig):
     """The defaults are the paper's."""
 
-    captioner_dim: int = option(512, "width of the captioner's regions, embeddings, attention and LSTM")
+    captioner_network: NetworkKind = option("recurrent", "the kind of network that the captioner is")
+    captioner_dim: int = option(512, "width of the captioner's regions, embeddings and layers")
+    captioner_layers: int = option(3, "layers of a Transformer captioner's decoder")
+    captioner_encoder_layers: int = option(1, "its layers over the regions, which may be 0")
+    captioner_heads: int = option(4, "its attention heads")
+    captioner_ffn_dim: int = option(0, "width of its feed-forward layers (0: four times --captioner-dim)")
     captioner_dropout: float = option(0.5, "the captioner's dropout")
     captioner_feature_dropout: float = option(0.0, "dropout on the features themselves")
     captioner_query_new_state: bool = option(False, "attend with the LSTM's new state, not its previous one")
@@ -35,6 +43,19 @@ class CaptionerConfig(CaptionerOptions):
 
 
 def captioner_network(cfg: CaptionerOptions, dictionary: Dictionary) -> Network:
+    if is_transformer(cfg, "captioner"):
+        stacks = transformer_stacks(cfg, "captioner")
+        regions = RegionEncoder(
+            cfg.feature_dim,
+            cfg.captioner_dim,
+            dropout=cfg.captioner_dropout,
+            feature_dropout=cfg.captioner_feature_dropout,
+            normalize=cfg.normalize_features,
+            one_vector=cfg.captioner_one_vector,
+        )
+        return build_transformer_captioner(
+            regions, len(dictionary), *stacks, tie_embeddings=cfg.captioner_tie_embeddings
+        )
     return build_captioner(
         cfg.feature_dim,
         len(dictionary),

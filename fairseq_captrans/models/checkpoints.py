@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import pickle
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -13,8 +14,11 @@ from torch import Tensor
 from fairseq_captrans.models.autoencoder import AutoencoderConfig
 from fairseq_captrans.models.base import CaptransModel, ModelConfig, check_version
 from fairseq_captrans.models.captioner import CaptionerOptions
+from fairseq_captrans.models.networks import is_transformer
 from fairseq_captrans.models.translator import TranslatorConfig
 from fairseq_captrans.support.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 
 class Part(NamedTuple):
@@ -70,6 +74,8 @@ def read_part(path: Path, part: str, *, flag: str | None = None, any_language: b
 def adopt_shape(cfg: Any, part: str, checkpoint: Checkpoint) -> None:
     """Take over the options of `part` that its weights depend on, so that nobody has to repeat them."""
     saved = checkpoint.cfg["model"]
+    if is_transformer(cfg, part) and saved.get(f"{part}_network") != "transformer":
+        logger.warning("the %s of %s is recurrent, and stays so despite --%s-network", part, checkpoint.path, part)
     free = {field.name for field in fields(ModelConfig)}
     for field in fields(PARTS[part].options):
         if field.name not in free and not field.name.endswith("_dropout"):

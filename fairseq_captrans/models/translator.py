@@ -10,20 +10,30 @@ from torch import Tensor
 from fairseq_captrans.data.streams import PIVOT_TO_TARGET, Stream
 from fairseq_captrans.models.base import CaptransModel, ModelConfig, option
 from fairseq_captrans.models.generator_adapters import DecoderAdapter, EncoderAdapter, pad_on_the_right
+from fairseq_captrans.models.networks import NetworkKind, is_transformer, transformer_stacks
 from fairseq_captrans.modules.network import Network, build_translator
+from fairseq_captrans.modules.transformer import build_transformer_translator
 
 
 @dataclass
 class TranslatorConfig(ModelConfig):
     """The defaults are the paper's."""
 
-    translator_dim: int = option(512, "width of the translator's embeddings, GRU, attention and LSTM")
+    translator_network: NetworkKind = option("recurrent", "the kind of network that the translator is")
+    translator_dim: int = option(512, "width of the translator's embeddings and layers")
+    translator_layers: int = option(3, "layers of a Transformer translator's decoder")
+    translator_encoder_layers: int = option(3, "layers of its encoder")
+    translator_heads: int = option(4, "its attention heads")
+    translator_ffn_dim: int = option(0, "width of its feed-forward layers (0: four times --translator-dim)")
     translator_dropout: float = option(0.5, "the translator's dropout")
     translator_query_new_state: bool = option(False, "attend with the LSTM's new state, not its previous one")
     translator_tie_embeddings: bool = option(False, "use the target embeddings as the output layer")
 
 
 def translator_network(cfg: TranslatorConfig, pivot: Dictionary, target: Dictionary) -> Network:
+    if is_transformer(cfg, "translator"):
+        stacks, tied = transformer_stacks(cfg, "translator"), cfg.translator_tie_embeddings
+        return build_transformer_translator(len(pivot), len(target), *stacks, tie_embeddings=tied)
     return build_translator(
         len(pivot),
         len(target),

@@ -62,6 +62,11 @@ class UserFlags:
                 options |= Options.of_flag(flag, values)
         return options
 
+    def asks_for_transformer(self, part: str) -> bool:
+        """In whichever stage: the later ones take a part's network from its checkpoint."""
+        kinds = [values for _, flag, values in self._given if flag == f"{part}-network"]
+        return kinds[-1:] == [["transformer"]]
+
     def check_used(self, stages: Holdings) -> None:
         """A flag that reached no stage would leave the user believing in a setting that never applied."""
         for scope, flag, _ in self._given:

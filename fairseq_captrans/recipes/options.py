@@ -36,6 +36,10 @@ class Options:
 
     caption_language: str | None = None
     captioner_dim: int | None = None
+    captioner_layers: int | None = None
+    captioner_encoder_layers: int | None = None
+    captioner_heads: int | None = None
+    captioner_ffn_dim: int | None = None
     captioner_dropout: float | None = None
     captioner_feature_dropout: float | None = None
     captioner_query_new_state: bool | None = None
@@ -44,6 +48,10 @@ class Options:
     normalize_features: bool | None = None
 
     translator_dim: int | None = None
+    translator_layers: int | None = None
+    translator_encoder_layers: int | None = None
+    translator_heads: int | None = None
+    translator_ffn_dim: int | None = None
     translator_dropout: float | None = None
     translator_query_new_state: bool | None = None
     translator_tie_embeddings: bool | None = None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from fairseq_captrans.recipes.options import Options
 
@@ -14,6 +15,7 @@ class Training:
     batch_size: int
     min_updates: int = 0  # little data gets more epochs
     epoch_share: float = 1.0  # of the examples, those that one epoch draws
+    warm_up_share: float = 0.05  # of the updates, under a preset with `decay`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,8 @@ class Preset:
     photos_to_choose_on: int = 0  # with fewer in the validation set, `auto` trusts its stages' usual order
     decay: bool = False  # warm the learning rate up, then lower it linearly to 0
     favour_captions: bool = False  # the translator repeats the triplets, and reads only the pairs most like captions
+    # By part: the fields that differ when the user makes that part a Transformer.
+    for_transformers: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 def _captioner(width: int, dropout: float) -> Options:
@@ -58,6 +62,36 @@ def _translator(width: int, dropout: float) -> Options:
         translator_query_new_state=True,
         translator_tie_embeddings=True,
     )
+
+
+def _transformer_captioner(width: int, layers: int, dropout: float) -> Options:
+    return Options(
+        captioner_dim=width,
+        captioner_layers=layers,
+        captioner_encoder_layers=0,  # the photo's encoder has let the regions attend to each other already
+        captioner_ffn_dim=2 * width,
+        captioner_dropout=dropout,
+        captioner_tie_embeddings=True,
+        normalize_features=True,
+    )
+
+
+def _transformer_translator(width: int, layers: int, dropout: float) -> Options:
+    return Options(
+        translator_dim=width,
+        translator_layers=layers,
+        translator_encoder_layers=layers,
+        translator_ffn_dim=2 * width,
+        translator_dropout=dropout,
+        translator_tie_embeddings=True,
+    )
+
+
+def _small_transformers(captioner_width: int, translator_width: int) -> dict[str, dict[str, Any]]:
+    return {
+        "captioner": {"captioner_shape": _transformer_captioner(captioner_width, 1, 0.1)},
+        "translator": {"translator_shape": _transformer_translator(translator_width, 1, 0.1)},
+    }
 
 
 def _dual(width: int, dropout: float) -> Options:
@@ -85,6 +119,22 @@ _DEFAULT = Preset(
     photos_to_choose_on=100,
     decay=True,
     favour_captions=True,
+    for_transformers={
+        "captioner": {
+            "captioner_shape": _transformer_captioner(256, 2, 0.2) | Options(captioner_feature_dropout=0.25),
+            "captioner": Training(5, 1e-3, 64, min_updates=1200, warm_up_share=0.1),
+            "monolingual": Training(10, 1e-3, 32, min_updates=600, warm_up_share=0.1),
+            "student": Training(2, 1e-3, 64, min_updates=600, warm_up_share=0.1),
+            "direct": Training(5, 5e-4, 32, min_updates=200, warm_up_share=0.1),
+            "finish": Training(2, 1e-4, 32),
+            "self_critical": Training(2, 1e-4, 16, epoch_share=0.1),
+        },
+        "translator": {
+            "translator_shape": _transformer_translator(256, 2, 0.1),
+            "translator": Training(7, 1.5e-3, 64, min_updates=1200, warm_up_share=0.1),
+            "ties": Training(2, 5e-4, 64, min_updates=400, warm_up_share=0.1),
+        },
+    },
 )
 
 PRESETS = {
@@ -123,6 +173,7 @@ PRESETS = {
         dual_shape=_dual(64, 0.1),
         every_stage=Options(clip_norm=1.0, max_caption_tokens=16),
         auto_search=Options(),  # its true captions do repeat phrases
+        for_transformers=_small_transformers(96, 64),
     ),
     "tiny": replace(
         _DEFAULT,
@@ -143,5 +194,6 @@ PRESETS = {
         every_stage=Options(clip_norm=1.0, max_caption_tokens=20),
         auto_search=Options(),
         photos_to_choose_on=0,
+        for_transformers=_small_transformers(32, 32),
     ),
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fairseq_captrans.data.streams import TEACHER_KEEP, Mix, Stream
 from fairseq_captrans.recipes.flags import UserFlags
@@ -13,7 +13,6 @@ from fairseq_captrans.stored.manifest import Manifest
 from fairseq_captrans.support.errors import UserError
 
 MOST_EPOCHS = 50
-WARM_UP_SHARE = 0.05
 SMALLEST_CUT_EPOCH = 3200  # examples
 
 # For each flag --NAME-checkpoint, the earlier stages that may fill it. The one that validated best does.
@@ -70,6 +69,8 @@ class StageBuilder:
     def __init__(self, manifest: Manifest, settings: Settings) -> None:
         self.manifest, self.settings, self.preset = manifest, settings, PRESETS[settings.preset]
         self.user = UserFlags(settings.fairseq_flags)
+        for part in filter(self.user.asks_for_transformer, self.preset.for_transformers):
+            self.preset = replace(self.preset, **self.preset.for_transformers[part])
 
     def training(
         self,
@@ -104,7 +105,7 @@ class StageBuilder:
         if self.preset.decay and not options.lr_scheduler:
             if options.max_tokens and not max_update:
                 raise UserError("--max-tokens hides how long the learning rate must last", "Add --max-update.")
-            options = _decay(updates) | options
+            options = _decay(updates, training.warm_up_share) | options
         return Stage(name, options | Options(max_epoch=epochs), updates, holds, starts, competes=competes)
 
     def assembly(
@@ -135,9 +136,9 @@ class StageBuilder:
         return options
 
 
-def _decay(updates: int) -> Options:
+def _decay(updates: int, warm_up_share: float) -> Options:
     end = updates + 1  # so that the last update still has a learning rate
-    return Options(lr_scheduler="polynomial_decay", total_num_update=end, warmup_updates=int(WARM_UP_SHARE * updates))
+    return Options(lr_scheduler="polynomial_decay", total_num_update=end, warmup_updates=int(warm_up_share * updates))
 
 
 def _mix_of(options: Options, *, taught: bool) -> Mix:
