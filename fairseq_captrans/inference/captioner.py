@@ -1,4 +1,4 @@
-"""Photos in, captions out."""
+"""Photos in, captions out. Importing this does not load torch, which an ONNX folder does without."""
 
 from __future__ import annotations
 
@@ -7,27 +7,24 @@ from functools import cached_property
 from itertools import groupby, tee
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
-import torch
-from PIL import Image
-from torch import Tensor
 
 from fairseq_captrans.decoding.options import DEFAULT_SEARCH, Search
 from fairseq_captrans.formats.results import Caption
+from fairseq_captrans.inference.inputs import Input, is_one_photo, photo_or_features
 from fairseq_captrans.inference.loading import load_model
-from fairseq_captrans.inference.trained import TrainedModel
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.parallel import chunks
-from fairseq_captrans.vision.encoders import Encoder, encode_photos, load_encoder
-from fairseq_captrans.vision.images import in_memory
+from fairseq_captrans.vision.encoders import Encoder, encode_photos
 from fairseq_captrans.vision.photos import Photo
+
+if TYPE_CHECKING:
+    from fairseq_captrans.inference.trained import TrainedModel
 
 BATCH_SIZE = 64
 
-Input: TypeAlias = str | PathLike[str] | Image.Image | Photo | np.ndarray | Tensor
-"""A photo's path, the photo itself, or its features (regions, width) from the model's encoder."""
 Given = TypeVar("Given", bound=Input)
 
 
@@ -45,7 +42,7 @@ class Captioner:
     @property
     def language(self) -> str:
         """The code of the language that it writes."""
-        return self._trained.text.manifest.language(self._trained.role)
+        return self._trained.language
 
     def caption(
         self,
@@ -78,51 +75,33 @@ class Captioner:
         batch_size: int = BATCH_SIZE,
     ) -> Iterator[tuple[Given, Caption | UserError]]:
         """Yield each photo with its caption, or with the reason why it has none. Memory stays constant."""
-        if isinstance(photos, str | PathLike | Image.Image) or getattr(photos, "ndim", None) == 2:
+        if is_one_photo(photos):
             raise TypeError("this takes a list of photos; for one, write [photo]")
         if batch_size < 1:
             raise ValueError("batch_size must be 1 or more")
         search = search.with_beam(beam_size)
         given, ahead = tee(photos)
         for batch in chunks(self._features(ahead), batch_size):
-            usable = [outcome for outcome in batch if isinstance(outcome, Tensor)]
+            usable = [outcome for outcome in batch if isinstance(outcome, np.ndarray)]
             captions = iter(self._trained.describe(usable, search, attention=attention) if usable else ())
             for outcome in batch:
                 yield next(given), outcome if isinstance(outcome, UserError) else next(captions)
 
-    def _features(self, photos: Iterable[Input]) -> Iterator[Tensor | UserError]:
+    def _features(self, photos: Iterable[Input]) -> Iterator[np.ndarray | UserError]:
         """A stretch of paths and pictures is encoded together."""
         for are_encoded, stretch in groupby(map(self._checked, photos), key=lambda item: not isinstance(item, Photo)):
             if are_encoded:
-                yield from cast(Iterator[Tensor | UserError], stretch)
+                yield from cast(Iterator[np.ndarray | UserError], stretch)
             else:
                 for _, outcome in encode_photos(self._encoder, cast(Iterator[Photo], stretch)):
-                    yield outcome if isinstance(outcome, UserError) else torch.from_numpy(outcome).float()
+                    yield outcome if isinstance(outcome, UserError) else outcome.astype(np.float32)
 
-    def _checked(self, photo: Input) -> Photo | Tensor | UserError:
-        if isinstance(photo, Photo):
-            return photo
+    def _checked(self, photo: Input) -> Photo | np.ndarray | UserError:
         try:
-            if isinstance(photo, np.ndarray | Tensor):
-                return self._checked_features(photo)
-            return in_memory(photo) if isinstance(photo, Image.Image) else Photo(Path(photo))
+            return photo_or_features(photo, self._trained.feature_encoder, self._trained.feature_width)
         except UserError as error:
             return error
 
-    def _checked_features(self, array: np.ndarray | Tensor) -> Tensor:
-        cfg = self._trained.model.cfg
-        features = array.detach().cpu() if isinstance(array, Tensor) else torch.from_numpy(np.array(array))
-        if features.shape[1:] != (cfg.feature_dim,) or not len(features) or not features.is_floating_point():
-            raise UserError(
-                f"an array must hold {cfg.feature_encoder} features: floats of shape (regions, {cfg.feature_dim}), "
-                f"not {array.dtype} of shape {tuple(array.shape)}",
-                "For a photo's pixels, give PIL.Image.fromarray(array).",
-            )
-        if not features.isfinite().all():
-            raise UserError("these features are not all finite", "Extract them again.")
-        return features.float()
-
     @cached_property
     def _encoder(self) -> Encoder:
-        with torch.random.fork_rng(devices=[]):  # some encoders draw first weights before they load their own
-            return load_encoder(self._trained.model.cfg.feature_encoder)
+        return self._trained.load_encoder()

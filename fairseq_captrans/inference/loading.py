@@ -1,4 +1,4 @@
-"""Opening the model of a run or a bundle."""
+"""Opening the model of a run or a bundle. Importing this does not load torch."""
 
 from __future__ import annotations
 
@@ -7,25 +7,25 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torch
-
-from fairseq_captrans.inference.trained import TrainedModel
 from fairseq_captrans.stored import bundle, manifest
 from fairseq_captrans.stored.damage import damaged
 from fairseq_captrans.stored.run_folder import BEST_CHECKPOINT, locate_data, read_run_record
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import file_digest
-from fairseq_captrans.support.hardware import best_device
 from fairseq_captrans.support.quiet import quiet_fairseq
 from fairseq_captrans.tasks.registration import register
 
 if TYPE_CHECKING:
     from fairseq_captrans.data.folder import DataFolder
+    from fairseq_captrans.inference.trained import TrainedModel
     from fairseq_captrans.models.base import CaptransModel
 
 
 def load_model(folder: Path, *, or_translator: bool = False) -> TrainedModel:
     """`folder` is a run, a bundle, or the `--save-dir` of `fairseq-train` while its data is in place."""
+    from fairseq_captrans.inference.trained import TrainedModel
+    from fairseq_captrans.support.hardware import best_device
+
     weights, data, subsets = weights_file(folder), None, "valid"
     with quiet_fairseq():
         register()
@@ -82,6 +82,7 @@ def _naming_the_dictionary(text: DataFolder) -> Iterator[None]:
 
 
 def _build(config: dict[str, Any], dictionaries: Path) -> tuple[CaptransModel, DataFolder]:
+    import torch
     from omegaconf import OmegaConf
 
     from fairseq_captrans.tasks.config import TaskConfig

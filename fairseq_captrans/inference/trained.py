@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,6 +16,7 @@ from fairseq_captrans.decoding.pivot import Decoded
 from fairseq_captrans.formats.results import Attention, Candidate, Caption
 from fairseq_captrans.inference.attention import attention_of
 from fairseq_captrans.support.hardware import autocast
+from fairseq_captrans.vision.encoders import Encoder, load_encoder
 
 if TYPE_CHECKING:
     from fairseq_captrans.data.folder import DataFolder
@@ -36,13 +39,29 @@ class TrainedModel:
 
         return cast(dict[str, Any], OmegaConf.to_container(self.model.cfg, resolve=True, enum_to_str=True))
 
+    @property
+    def language(self) -> str:
+        return self.text.manifest.language(self.role)
+
+    @property
+    def feature_encoder(self) -> str:
+        return self.model.cfg.feature_encoder
+
+    @property
+    def feature_width(self) -> int:
+        return self.model.cfg.feature_dim
+
+    def load_encoder(self) -> Encoder:
+        with torch.random.fork_rng(devices=[]):  # some encoders draw first weights before they load their own
+            return load_encoder(self.feature_encoder)
+
     def describe(
-        self, features: list[Tensor], search: Search = DEFAULT_SEARCH, *, attention: bool = False
+        self, features: Sequence[Tensor | np.ndarray], search: Search = DEFAULT_SEARCH, *, attention: bool = False
     ) -> list[Caption]:
         """Captions for a batch of photos' features, each (R, D)."""
         from fairseq_captrans.data.examples import pad
 
-        source, lengths = (tensor.to(self.device) for tensor in pad(features))
+        source, lengths = (tensor.to(self.device) for tensor in pad(list(map(torch.as_tensor, features))))
         with autocast(self.device):
             decoded = self.model.decode(source, lengths, search)
         attentions = attention_of(self, source, lengths, decoded) if attention else [None] * len(decoded)

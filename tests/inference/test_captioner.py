@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -33,6 +34,40 @@ def test_paths_pictures_and_features_may_be_mixed(captioner, batch_size):
     assert scores == pytest.approx([expected.score for expected in (one, two, one, one, one, two, one, one)], abs=1e-3)
 
 
+def test_bytes_open_files_and_pixels_give_what_the_path_gives(captioner):
+    image, just_saved = Image.open(PHOTO).convert("RGB"), io.BytesIO()
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    image.transpose(Image.Transpose.ROTATE_90).save(just_saved, "PNG", exif=exif)
+    pixels = np.array(image)
+    arrays = [pixels, pixels / 255, np.array(image.convert("RGBA")), torch.tensor(pixels).permute(2, 0, 1)]
+    with PHOTO.open("rb") as file:
+        results = captioner.caption(
+            [PHOTO, PHOTO.read_bytes(), memoryview(PHOTO.read_bytes()), file, just_saved, *arrays]
+        )
+        assert not file.closed
+    assert [result.score for result in results] == pytest.approx([results[0].score] * 9, abs=1e-4)
+    grey = image.convert("L")
+    assert captioner.caption([np.array(grey)]) == captioner.caption([grey])
+    assert len(captioner.caption(np.stack([pixels] * 2))) == len(captioner.caption(np.zeros((2, 16, 200)))) == 2
+
+
+def test_files_and_pixels_that_could_be_misread_are_refused(captioner):
+    with PHOTO.open() as text, PHOTO.open("rb") as closed:
+        closed.close()
+        wrong = {
+            "open as text": text,
+            "closed file": closed,
+            "not a picture": b"dog.jpg",
+            "float64 from 255 to 255": np.full((8, 8, 3), 255.0),
+            "float64 from -1 to -1": -np.ones((8, 8, 3)),
+            "uint16": np.zeros((8, 8, 3), np.uint16),
+            "shape (1, 8, 8, 3)": np.zeros((1, 8, 8, 3), np.uint8),
+        }
+        for cause, (_, outcome) in zip(wrong, captioner.stream(wrong.values()), strict=True):
+            assert cause in outcome.problem
+
+
 def test_a_result_has_its_rivals_and_on_request_its_attention(captioner):
     [plain], [result] = captioner.caption([PHOTO]), captioner.caption([PHOTO], beam_size=4, attention=True)
     assert plain.attention is None
@@ -43,12 +78,13 @@ def test_a_result_has_its_rivals_and_on_request_its_attention(captioner):
 
 
 def test_what_is_no_photo_is_told_apart_and_the_rest_are_captioned(captioner):
-    wrong = [np.zeros((32, 32, 3), np.uint8), np.zeros((16, 7)), np.full((16, 200), np.nan), Image.new("L", (0, 0))]
+    wrong = [np.zeros((32, 32, 5), np.uint8), np.zeros((16, 7)), np.full((16, 200), np.nan), Image.new("L", (0, 0))]
     results = list(captioner.stream([*wrong, "gone.png", PHOTO]))
     assert [isinstance(outcome, UserError) for _, outcome in results] == [True] * 5 + [False]
-    assert "Image.fromarray" in str(results[0][1])
+    assert "(height, width, 3)" in str(results[0][1])
     assert results[-1][0] is PHOTO
-    for one in (PHOTO, Image.open(PHOTO), np.zeros((16, 200))):
+    pixels = np.zeros((9, 9, 3)), torch.zeros(3, 9, 9, dtype=torch.uint8)
+    for one in (PHOTO, Image.open(PHOTO), np.zeros((16, 200)), b"", io.BytesIO(), *pixels):
         with pytest.raises(TypeError, match="list of photos"):
             captioner.caption(one)
 
