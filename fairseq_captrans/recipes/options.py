@@ -96,6 +96,7 @@ class Options:
 
     batch_size_valid: int | None = None
     validate_interval: int | None = None
+    save_interval: int | None = None
     best_checkpoint_metric: str | None = None
     maximize_best_checkpoint_metric: bool | None = None
     no_epoch_checkpoints: bool | None = None

@@ -14,6 +14,8 @@ from fairseq_captrans.support.errors import UserError
 
 MOST_EPOCHS = 50
 SMALLEST_CUT_EPOCH = 3200  # examples
+TRAINED_PER_VALIDATED = 5  # examples; validating one costs about as much as training on one
+FEWEST_VALIDATIONS = 10
 
 # For each flag --NAME-checkpoint, the earlier stages that may fill it. The one that validated best does.
 Starts = dict[str, tuple[str, ...]]
@@ -106,6 +108,8 @@ class StageBuilder:
             if options.max_tokens and not max_update:
                 raise UserError("--max-tokens hides how long the learning rate must last", "Add --max-update.")
             options = _decay(updates, training.warm_up_share) | options
+            if not (options.max_tokens or options.validate_interval or options.save_interval or options.patience):
+                options = self._rarer_validation(per_epoch * batch, epochs, updates) | options
         return Stage(name, options | Options(max_epoch=epochs), updates, holds, starts, competes=competes)
 
     def assembly(
@@ -116,6 +120,15 @@ class StageBuilder:
         options = self._complete(options | Options(batch_size=8, no_save_optimizer_state=True), name, holds)
         options |= Options(joint_weight=0, lr=0, max_update=1)
         return Stage(name, options, 1, holds, starts, learns=False, competes=competes)
+
+    def _rarer_validation(self, examples: int, epochs: int, updates: int) -> Options:
+        """For epochs of so few `examples` that validating after each would take much of the time."""
+        photos = self.manifest.rows("valid")
+        interval = min(math.ceil(TRAINED_PER_VALIDATED * photos / max(1, examples)), epochs // FEWEST_VALIDATIONS)
+        if interval < 2 or photos < self.preset.photos_to_choose_on:  # then `auto` validates the last epoch alone
+            return Options()
+        # fairseq validates when it stops at --max-update, but not at --max-epoch.
+        return Options(validate_interval=interval, save_interval=interval, max_update=updates)
 
     def _complete(self, options: Options, stage: str, holds: tuple[str, ...]) -> Options:
         common = Options(

@@ -119,3 +119,17 @@ def test_the_autoencoder_is_trained_only_for_a_second_tie_that_has_text(tiny_dat
     stages = flags_by_stage(tiny_data, "language-pivot", "", pairs)
     assert list(stages) == ["captioner", "translator", "ties"]
     assert "--target-tie-weight 0 " in stages["ties"]
+
+
+@pytest.mark.parametrize(
+    ("photos", "flags", "interval"),
+    [(99, "", 1), (100, "--epoch-size 256", 2), (1000, "", 5), (1000, "--max-epoch 19", 1), (1000, "--patience 3", 1)],
+)
+def test_short_epochs_beside_many_validation_photos_are_validated_less_often(tiny_data, photos, flags, interval):
+    manifest = read_manifest(tiny_data)
+    manifest = replace(manifest, tables=manifest.tables | {"valid": replace(manifest.tables["valid"], rows=photos)})
+    stage = plan(tiny_data, manifest, method="monolingual", fairseq_flags=flags.split())["monolingual"]
+    assert (stage.validate_interval, stage.save_interval) == (interval, interval)
+    assert stage.max_update == (
+        int(stage.total_num_update) - 1 if interval > 1 else 0
+    )  # which validates the last epoch too
