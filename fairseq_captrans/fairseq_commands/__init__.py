@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from types import TracebackType
 
@@ -22,6 +23,7 @@ def harden() -> None:
             make_training_resumable(sys.modules[name])
             report_events(sys.modules[name])
     hold_lifeline()
+    gc.freeze()  # or each full collection, and the exit, would walk through all that torch and fairseq imported
 
 
 def _report_user_errors_briefly() -> None:

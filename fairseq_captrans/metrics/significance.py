@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+import scipy  # its `stats` loads when first used: that takes a second, which every training stage would wait
 
 CONFIDENCE = 0.95
 RESAMPLES = 10_000
@@ -31,7 +31,7 @@ def t_test(scores: Sequence[float], others: Sequence[float]) -> float:
     if len(set(scores)) == len(set(others)) == 1:
         raise Untestable("the t-test needs scores that vary between seeds")
     summaries = [figure for side in (scores, others) for figure in (np.mean(side), statistics.stdev(side), len(side))]
-    return float(stats.ttest_ind_from_stats(*summaries, equal_var=True).pvalue)
+    return float(scipy.stats.ttest_ind_from_stats(*summaries, equal_var=True).pvalue)
 
 
 def paired_bootstrap(scores: Sequence[Sequence[float]], others: Sequence[Sequence[float]]) -> Interval:
@@ -41,7 +41,7 @@ def paired_bootstrap(scores: Sequence[Sequence[float]], others: Sequence[Sequenc
 
 def bootstrap(scores: Sequence[float] | np.ndarray) -> Interval:
     """The percentile interval of the mean of two or more photos' scores."""
-    low, high = stats.bootstrap(
+    low, high = scipy.stats.bootstrap(
         (scores,),
         np.mean,
         n_resamples=RESAMPLES,

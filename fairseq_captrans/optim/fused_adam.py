@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable
 from dataclasses import dataclass
+from inspect import unwrap
 from typing import Any, List  # noqa: UP035 - fairseq's option parser looks for this spelling
 
 import torch
@@ -28,8 +29,14 @@ class _ScaledAdamW(torch.optim.AdamW):
     factor: Any = 1.0
     supports_flat_params = True  # as `--fp16` asks
 
+    # torch wraps these for its compiler, and the wrappers import it, which takes a fifth of a stage's start.
+    add_param_group = unwrap(torch.optim.AdamW.add_param_group)
+    state_dict = unwrap(torch.optim.AdamW.state_dict)
+    load_state_dict = unwrap(torch.optim.AdamW.load_state_dict)
+    step = torch.no_grad()(unwrap(torch.optim.AdamW.step))
+
     def zero_grad(self, set_to_none: bool = True) -> None:
-        super().zero_grad(set_to_none)
+        unwrap(torch.optim.AdamW.zero_grad)(self, set_to_none)
         self.factor = 1.0
 
 

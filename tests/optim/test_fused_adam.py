@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 from torch.testing import assert_close
 
@@ -17,3 +19,14 @@ def test_it_takes_the_steps_of_fairseqs_adam(system, clip):
             rival.optimizer.step()
     assert_close(norms[fused], norms[stock], rtol=1e-3, atol=0)
     assert_close(fused.model.captioner.decoder.readout.weight, stock.model.captioner.decoder.readout.weight)
+
+
+def test_an_optimiser_that_loads_anothers_state_takes_the_same_next_step(system):
+    first, second = (system("attention_captioner", "--captioner-dropout 0") for _ in range(2))
+    batch = first.batches()[0]
+    first.update(batch)
+    second.model.load_state_dict(first.model.state_dict())
+    second.optimizer.load_state_dict(copy.deepcopy(first.optimizer.state_dict()))
+    for rival in (first, second):
+        rival.update(batch)
+    assert_close(first.model.state_dict(), second.model.state_dict(), rtol=0, atol=0)
