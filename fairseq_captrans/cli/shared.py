@@ -6,8 +6,22 @@ import argparse
 from contextlib import suppress
 from pathlib import Path
 
-from fairseq_captrans.decoding.options import Search
+from fairseq_captrans.decoding.options import Search, search_from_flags
 from fairseq_captrans.support.errors import UserError
+
+# The further options of `Search` that are flags of the same name: each one's type, placeholder and help.
+_SEARCH_FLAGS: dict[str, tuple[type, str, str]] = {
+    "no_repeat_ngram_size": (int, "N", "repeat no run of N tokens"),
+    "pivots": (int, "N", "translate N pivot sentences, and take the caption that agrees best with the others"),
+    "prefix": (str, "TEXT", "begin every caption with these words"),
+    "temperature": (float, "X", "above 1, unlikely words gain (default: 1)"),
+    "sampling_topk": (int, "N", "draw each word among the N likeliest"),
+    "sampling_topp": (float, "X", "draw each word among the fewest whose probabilities add up to X"),
+    "seed": (int, "N", "another seed draws other captions (default: 1)"),
+    "diverse_beam_groups": (int, "N", "divide the beam into N groups that avoid each other's words"),
+    "diverse_beam_strength": (float, "X", "what another group's word costs (default: 0.5)"),
+    "diversity_rate": (float, "X", "a hypothesis's n-th best next word costs n times X"),
+}
 
 
 def positive(text: str) -> int:
@@ -41,10 +55,16 @@ def add_search(parser: argparse.ArgumentParser) -> None:
         ("--ban-unfinished", "end no caption on a word like 'the'"),
     ]:
         parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=f"{help} (default: the model's choice)")
+    group = parser.add_argument_group("other ways to search")
+    group.add_argument("--sampling", action="store_true", help="draw --beam captions, and take the likeliest of them")
+    for name, (kind, metavar, help) in _SEARCH_FLAGS.items():
+        flag, default = f"--{name.replace('_', '-')}", getattr(Search, name)
+        group.add_argument(flag, type=kind, default=default, metavar=metavar, help=help)
 
 
 def search_of(arguments: argparse.Namespace) -> Search:
-    return Search(beam_size=arguments.beam, ban_repeats=arguments.ban_repeats, ban_unfinished=arguments.ban_unfinished)
+    names = "ban_repeats", "ban_unfinished", "sampling", *_SEARCH_FLAGS
+    return search_from_flags(beam_size=arguments.beam, **{name: getattr(arguments, name) for name in names})
 
 
 def add_teacher(parser: argparse.ArgumentParser, sent: str) -> None:

@@ -1,4 +1,4 @@
-"""Batched beam search."""
+"""Batched beam search, with its diverse and its sampled forms."""
 
 from __future__ import annotations
 
@@ -9,40 +9,59 @@ import torch
 from torch import Tensor
 
 from fairseq_captrans.decoding.bans import Vocabulary, banned_tokens
+from fairseq_captrans.decoding.candidates import drawn, in_groups, likeliest
 from fairseq_captrans.decoding.options import Search
 from fairseq_captrans.decoding.predictors import Predictor, Reading
 from fairseq_captrans.modules.symbols import BOS, EOS, PAD, UNK
-
-BLOCK = 64  # words; see `top_words`
 
 
 class Hypothesis(NamedTuple):
     tokens: list[int]  # ends in end-of-sentence
     token_scores: list[float]  # natural logarithms
     score: float
+    pivot: list[int] | None = None  # only where the hypotheses of a photo translate different pivots
 
 
 @torch.no_grad()
 def beam_search(
-    readings: Sequence[Reading], search: Search, vocabulary: Vocabulary | None = None
+    readings: Sequence[Reading],
+    search: Search,
+    vocabulary: Vocabulary | None = None,
+    *,
+    prefixes: Tensor | None = None,
+    chance: Tensor | None = None,
 ) -> list[list[Hypothesis]]:
-    """For each row of the batch, its hypotheses, best first. None holds the unknown word.
+    """For each row of the batch, its hypotheses, best first. None holds the unknown word, unless its prefix does.
 
-    The rules are those of fairseq's generator: an end-of-sentence counts when it is among the `beam_size` best
+    The rules are those of fairseq's generator: an end-of-sentence counts when it is among the first `beam_size`
     candidates of its step, and a row is done, and leaves the batch, when it has `beam_size` finished hypotheses.
-    The bans on words need the `vocabulary` that the networks write.
+    The bans on words need the `vocabulary` that the networks write. A row's hypotheses begin with its tokens in
+    `prefixes` (B, _), which are padded on the right. Sampling needs `chance` (B, beam_size, longest + 1).
     """
-    predictor = Predictor(readings)
+    predictor = Predictor(readings, search.temperature)
     device, length_penalty = predictor.device, 1.0 if search.length_penalty is None else search.length_penalty
 
     rows = list(range(predictor.rows))  # those still searching; each starts with one hypothesis
     finished: list[list[Hypothesis]] = [[] for _ in rows]
     tokens = torch.full((len(rows), 1), EOS, device=device)  # (B * K, step + 1)
     totals = torch.zeros(len(rows), 1, device=device)  # (B * K, step + 1): the running log-probability
-    for _ in range(search.longest + 1):
-        log_probabilities = predictor.predict(tokens[:, -1])
-        _forbid(log_probabilities, tokens[:, 1:], search, vocabulary)
-        scores, parents, words = _candidates(log_probabilities, totals[:, -1].view(len(rows), -1), search)
+    for step in range(search.longest + 1):
+        log_probabilities, so_far = predictor.predict(tokens[:, -1]), totals[:, -1].view(len(rows), -1)
+        if prefixes is not None and step < min(prefixes.size(1), search.longest):
+            forced = prefixes[rows, step].repeat_interleave(so_far.size(1))
+            _force(log_probabilities, forced, tokens[:, 1:], search, vocabulary)
+        else:
+            _forbid(log_probabilities, tokens[:, 1:], search, vocabulary)
+
+        if search.sampling:
+            assert chance is not None
+            scores, parents, words = drawn(log_probabilities, so_far, chance[rows, :, step], search)
+        elif search.diverse_beam_groups > 1:
+            scores, parents, words = in_groups(log_probabilities, so_far, search)
+        else:
+            sibling_penalty = search.diversity_rate if step else 0.0
+            scores, parents, words = likeliest(log_probabilities, so_far, search.beam_size, sibling_penalty)
+        parents = parents + torch.arange(0, so_far.numel(), so_far.size(1), device=device).unsqueeze(1)
 
         ends = words == EOS
         counted = (ends & scores.isfinite())[:, : search.beam_size].nonzero(as_tuple=True)
@@ -53,9 +72,12 @@ def beam_search(
                 score = sum(parts) / len(parts) ** length_penalty
                 finished[rows[row]].append(Hypothesis([*prefix[1:], EOS], parts, score))
 
-        scores, best = scores.masked_fill(ends, -torch.inf).topk(min(search.beam_size, scores.size(1)), dim=1)
-        parents, words = parents.gather(1, best), words.gather(1, best)
-        going = [index for index, row in enumerate(rows) if len(finished[row]) < search.beam_size]
+        best = ends.byte().argsort(dim=1, stable=True)[:, : search.beam_size]
+        scores, parents, words = (
+            part.gather(1, best) for part in (scores.masked_fill(ends, -torch.inf), parents, words)
+        )
+        can_go_on = scores.isfinite().any(dim=1).tolist()
+        going = [index for index, row in enumerate(rows) if can_go_on[index] and len(finished[row]) < search.beam_size]
         if not going:
             break
         kept = None
@@ -68,6 +90,17 @@ def beam_search(
         tokens = torch.cat([tokens[parents], words.view(-1, 1)], dim=1)
         totals = torch.cat([totals[parents], scores.view(-1, 1)], dim=1)
     return [sorted(hypotheses, key=lambda hypothesis: -hypothesis.score) for hypotheses in finished]
+
+
+def _force(
+    log_probabilities: Tensor, forced: Tensor, written: Tensor, search: Search, vocabulary: Vocabulary | None
+) -> None:
+    """Leave each hypothesis only its token in `forced` (B * K,), whatever the bans say. Padding forces nothing."""
+    bound = (forced != PAD).nonzero().squeeze(1)
+    scores = log_probabilities[bound, forced[bound]]
+    _forbid(log_probabilities, written, search, vocabulary)
+    log_probabilities[bound] = -torch.inf
+    log_probabilities[bound, forced[bound]] = scores
 
 
 def _forbid(log_probabilities: Tensor, written: Tensor, search: Search, vocabulary: Vocabulary | None) -> None:
@@ -84,32 +117,3 @@ def _forbid(log_probabilities: Tensor, written: Tensor, search: Search, vocabula
         log_probabilities[hypotheses, [token for own in banned for token in own]] = -torch.inf
         cornered = log_probabilities.amax(dim=1).isneginf()  # as at the length limit; every row must get a caption
         log_probabilities[:, EOS] = ending.where(cornered, log_probabilities[:, EOS])
-
-
-def _candidates(log_probabilities: Tensor, totals: Tensor, search: Search) -> tuple[Tensor, Tensor, Tensor]:
-    """The best ways to extend the hypotheses whose scores are `totals` (B, K): scores, parents and words, (B, _).
-
-    They are twice as many as the beam holds, since half of them may be ends of sentence.
-    """
-    count = min(2 * search.beam_size, log_probabilities.size(1))
-    scores, words = top_words(log_probabilities, count)
-    scores = (scores + totals.view(-1, 1)).view(len(totals), -1)  # (B, K * count)
-    scores, best = scores.topk(min(2 * search.beam_size, scores.size(1)), dim=1)
-    first_of_row = torch.arange(len(totals), device=totals.device).unsqueeze(1) * totals.size(1)
-    return scores, first_of_row + best // count, words.view(len(totals), -1).gather(1, best)
-
-
-def top_words(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`scores.topk(count)`, several times faster on a CPU.
-
-    The best words lie in the blocks with the highest maxima, and `amax` is vectorised where `topk` is not.
-    """
-    blocks, rest = divmod(scores.size(1), BLOCK)
-    if blocks <= 2 * count:
-        return scores.topk(count, dim=1)
-    best_blocks = scores[:, : blocks * BLOCK].unflatten(1, (blocks, BLOCK)).amax(dim=2).topk(count, dim=1).indices
-    offsets = torch.arange(BLOCK, device=scores.device)
-    in_blocks = (best_blocks.unsqueeze(2) * BLOCK + offsets).flatten(1)
-    words = torch.cat([in_blocks, (blocks * BLOCK + offsets[:rest]).expand(len(scores), rest)], dim=1)
-    best_scores, best = scores.gather(1, words).topk(count, dim=1)
-    return best_scores, words.gather(1, best)

@@ -20,7 +20,12 @@ PIVOTS_AT_A_TIME = 256
 
 
 def decode_by_consensus(
-    systems: Sequence[System], features: Tensor, lengths: Tensor, search: Search, pivots: int
+    systems: Sequence[System],
+    features: Tensor,
+    lengths: Tensor,
+    search: Search,
+    pivots: int,
+    prefixes: Tensor | None = None,
 ) -> list[Decoded]:
     """Minimum Bayes risk: of the translations of `pivots` sentences, that which is most like all of them comes first.
 
@@ -38,7 +43,8 @@ def decode_by_consensus(
     distinct = [(photo, pivot) for photo, own in enumerate(by_photo) for pivot in own]
     for some in chunks(sorted(distinct, key=lambda pair: len(pair[1])), PIVOTS_AT_A_TIME):
         photos, sentences = [photo for photo, _ in some], [list(pivot) for _, pivot in some]
-        found = best_outputs(systems, features[photos], lengths[photos], sentences, search)
+        beginnings = None if prefixes is None else prefixes[photos]
+        found = best_outputs(systems, features[photos], lengths[photos], sentences, search, beginnings)
         translations.update(zip(some, (best for best, *_ in found), strict=True))
     return [
         _by_agreement([(list(pivot), translations[photo, pivot]) for pivot in own.elements()], search.beam_size)
@@ -51,6 +57,6 @@ def _by_agreement(candidates: list[tuple[list[int], Hypothesis]], most: int) -> 
     agreement = Cider().scores(sentences, sentences)
     ranked = [candidates[index] for index in sorted(range(len(candidates)), key=lambda index: -agreement[index])]
     distinct: dict[tuple[int, ...], Hypothesis] = {}
-    for _, hypothesis in ranked:
-        distinct.setdefault(tuple(hypothesis.tokens), hypothesis)
+    for pivot, hypothesis in ranked:
+        distinct.setdefault(tuple(hypothesis.tokens), hypothesis._replace(pivot=pivot))
     return Decoded(list(distinct.values())[:most], ranked[0][0])

@@ -13,6 +13,7 @@ from fairseq_captrans.decoding.bans import Vocabulary
 from fairseq_captrans.decoding.beam import Hypothesis, beam_search
 from fairseq_captrans.decoding.options import Search
 from fairseq_captrans.decoding.predictors import Reading
+from fairseq_captrans.decoding.sampling import chance_for
 from fairseq_captrans.modules.encoders import DualEncoder
 from fairseq_captrans.modules.network import Network
 from fairseq_captrans.modules.symbols import PAD
@@ -30,6 +31,7 @@ class System(NamedTuple):
     captioner: Network | None = None
     vocabulary: Vocabulary | None = None  # the writer's
     pivot_vocabulary: Vocabulary | None = None
+    weight: float = 1.0  # in an ensemble
 
     @property
     def sees_both(self) -> bool:
@@ -38,36 +40,45 @@ class System(NamedTuple):
     def reading(self, source: Tensor, lengths: Tensor, pivots: Sequence[list[int]] = ()) -> Reading:
         """What `writer` reads of a batch and of its pivots."""
         if self.captioner is None:
-            return Reading(self.writer, source, lengths)
+            return Reading(self.writer, source, lengths, self.weight)
         tokens, token_counts = as_batch(pivots, source.device)
         if self.sees_both:
-            return Reading(self.writer, (source, tokens), (lengths, token_counts))
-        return Reading(self.writer, tokens, token_counts)
+            return Reading(self.writer, (source, tokens), (lengths, token_counts), self.weight)
+        return Reading(self.writer, tokens, token_counts, self.weight)
 
 
-def decode(systems: Sequence[System], source: Tensor, lengths: Tensor, search: Search) -> list[Decoded]:
+def decode(
+    systems: Sequence[System], source: Tensor, lengths: Tensor, search: Search, prefixes: Tensor | None = None
+) -> list[Decoded]:
     """Several systems are an ensemble: their captioners agree on one pivot, and their writers on one output."""
     pivots = best_pivots(systems, source, lengths, search)
-    found = best_outputs(systems, source, lengths, pivots, search)
+    found = best_outputs(systems, source, lengths, pivots, search, prefixes)
     return list(map(Decoded, found, pivots) if pivots else map(Decoded, found))
 
 
 def best_outputs(
-    systems: Sequence[System], source: Tensor, lengths: Tensor, pivots: Sequence[list[int]], search: Search
+    systems: Sequence[System],
+    source: Tensor,
+    lengths: Tensor,
+    pivots: Sequence[list[int]],
+    search: Search,
+    prefixes: Tensor | None = None,
 ) -> list[list[Hypothesis]]:
     readings = [system.reading(source, lengths, pivots) for system in systems]
-    return beam_search(readings, search, _best_informed(system.vocabulary for system in systems))
+    vocabulary = _best_informed(system.vocabulary for system in systems)
+    chance = chance_for(source, lengths, search) if search.sampling else None
+    return beam_search(readings, search, vocabulary, prefixes=prefixes, chance=chance)
 
 
 def best_pivots(systems: Sequence[System], features: Tensor, lengths: Tensor, search: Search) -> list[list[int]]:
     """One for each photo; or none at all, if no system has a captioner."""
     readings = captioners_reading(systems, features, lengths)
     vocabulary = _best_informed(system.pivot_vocabulary for system in systems)
-    return [best.tokens for best, *_ in beam_search(readings, search, vocabulary)] if readings else []
+    return [best.tokens for best, *_ in beam_search(readings, search.for_pivot, vocabulary)] if readings else []
 
 
 def captioners_reading(systems: Sequence[System], features: Tensor, lengths: Tensor) -> list[Reading]:
-    return [Reading(system.captioner, features, lengths) for system in systems if system.captioner]
+    return [Reading(system.captioner, features, lengths, system.weight) for system in systems if system.captioner]
 
 
 def _best_informed(vocabularies: Iterable[Vocabulary | None]) -> Vocabulary | None:

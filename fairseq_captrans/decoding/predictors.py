@@ -18,15 +18,19 @@ class Reading(NamedTuple):
     network: Network
     source: NetworkInput
     lengths: NetworkInput
+    weight: float = 1.0  # in an ensemble
 
 
 class Predictor:
     """Follows the hypotheses of a batch, the same number for each row, and at first one."""
 
-    def __init__(self, readings: Sequence[Reading]) -> None:
-        """Several networks make an ensemble, which predicts the mean of their probabilities."""
+    def __init__(self, readings: Sequence[Reading], temperature: float = 1.0) -> None:
+        """Several networks make an ensemble, which predicts the weighted mean of their probabilities."""
+        total = sum(reading.weight for reading in readings)
+        self._log_shares = [math.log(reading.weight / total) for reading in readings]
+        self._temperature = temperature
         self._steps = [reading.network.steps_for_search() for reading in readings]
-        encodings = (network.encoder(source, lengths) for network, source, lengths in readings)
+        encodings = (reading.network.encoder(reading.source, reading.lengths) for reading in readings)
         self._states = [steps.start(encoding) for steps, encoding in zip(self._steps, encodings, strict=True)]
         lengths = readings[0].lengths
         of_rows = lengths if isinstance(lengths, Tensor) else lengths[0]
@@ -37,9 +41,11 @@ class Predictor:
         each = []
         for member, steps in enumerate(self._steps):
             logits, self._states[member] = steps.step(self._states[member], last_words)
-            logits = logits.float()
+            logits = logits.float() if self._temperature == 1 else logits.float().div_(self._temperature)
             each.append(torch.log_softmax(logits, dim=1, out=logits))
-        return each[0] if len(each) == 1 else torch.stack(each).logsumexp(dim=0) - math.log(len(each))
+        if len(each) == 1:
+            return each[0]
+        return torch.stack(list(map(Tensor.add_, each, self._log_shares))).logsumexp(dim=0)
 
     def select(self, hypotheses: Tensor, rows: Tensor | None = None) -> None:
         """See `Steps.select`."""

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from fairseq_captrans.decoding.beam import top_words
+from fairseq_captrans.decoding.candidates import draw
+from fairseq_captrans.decoding.options import Search
 from fairseq_captrans.decoding.predictors import Predictor, Reading
 from fairseq_captrans.modules.encoders import padding_mask
 from fairseq_captrans.modules.symbols import BOS, EOS, PAD, UNK
@@ -30,7 +33,8 @@ def sample_sentences(readings: Sequence[Reading], chance: Tensor, among: int) ->
     for step in range(max_length):
         log_probabilities = predictor.predict(words.flatten())
         log_probabilities[:, [BOS, PAD, UNK, *[EOS] * (step == 0)]] = -torch.inf
-        tokens[rows, :, step] = words = _draw(log_probabilities, chance[rows, :, step], among)
+        words = draw(log_probabilities, chance[rows, :, step].reshape(-1, 1), among).view_as(words)
+        tokens[rows, :, step] = words
         ended |= words == EOS
         going = (~ended.all(dim=1)).nonzero().squeeze(1)
         if len(going) == 0:
@@ -45,8 +49,9 @@ def sample_sentences(readings: Sequence[Reading], chance: Tensor, among: int) ->
     return tokens.masked_fill(padding_mask(lengths, tokens.size(1)), PAD), lengths
 
 
-def _draw(log_probabilities: Tensor, chance: Tensor, among: int) -> Tensor:
-    scores, words = top_words(log_probabilities, min(among, log_probabilities.size(1)))
-    below = scores.softmax(dim=1).cumsum(dim=1)
-    choice = (below < chance.reshape(-1, 1) * below[:, -1:]).sum(dim=1, keepdim=True)
-    return words.gather(1, choice).view_as(chance)
+def chance_for(source: Tensor, lengths: Tensor, search: Search) -> Tensor:
+    """What `beam_search` samples by. A row's draws depend on the seed and on its source, and not on its batch."""
+    rows = (row[:length].tobytes() for row, length in zip(source.float().cpu().numpy(), lengths.tolist(), strict=True))
+    generators = (np.random.default_rng([search.seed, zlib.crc32(row)]) for row in rows)
+    draws = [generator.random((search.longest + 1, search.beam_size), dtype=np.float32).T for generator in generators]
+    return torch.from_numpy(np.stack(draws)).to(source.device)

@@ -21,7 +21,8 @@ from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import replacing_folder
 
 
-def write_ensemble(runs: Sequence[Path], output: Path) -> None:
+def write_ensemble(runs: Sequence[Path], output: Path, weights: Sequence[float] = ()) -> None:
+    """Without `weights`, all models count the same."""
     if len(runs) < 2:
         raise UserError("an ensemble needs two runs or more", "Train another with a different --seed.")
     members = [_member(run) for run in runs]
@@ -34,7 +35,7 @@ def write_ensemble(runs: Sequence[Path], output: Path) -> None:
     # The first member's checkpoint lends all else that fairseq expects of one.
     state = torch.load(runs[0] / BEST_CHECKPOINT, map_location="cpu", weights_only=True)
     state.pop("last_optimizer_state", None)
-    state["cfg"] |= {"model": _config(members), "task": state["cfg"]["task"] | {"data": str(first.data)}}
+    state["cfg"] |= {"model": _config(members, weights), "task": state["cfg"]["task"] | {"data": str(first.data)}}
     state["model"] = torch.nn.ModuleList(member.model.cpu() for member in members).state_dict(prefix="members.")
     with replacing_folder(output, _own_files, "captrans ensemble") as folder:
         for name in first.text.manifest.text_files():
@@ -58,16 +59,18 @@ def _common_ground(member: TrainedModel) -> tuple[Any, ...]:
     return cfg.feature_encoder, cfg.feature_dim, [dictionary.symbols for dictionary in dictionaries]
 
 
-def _config(members: list[TrainedModel]) -> dict[str, Any]:
+def _config(members: list[TrainedModel], weights: Sequence[float]) -> dict[str, Any]:
     from fairseq_captrans.models.base import FORMAT_VERSION
-    from fairseq_captrans.models.ensemble import ARCHITECTURE
+    from fairseq_captrans.models.ensemble import ARCHITECTURE, check_weights
 
+    check_weights(weights, len(members))
     configs = [member.config for member in members]
     return {
         "_name": ARCHITECTURE,
         "format_version": FORMAT_VERSION,
         "max_caption_tokens": max(config["max_caption_tokens"] for config in configs),
         "members": json.dumps(configs),
+        "member_weights": json.dumps(list(weights)),
         **{key: configs[0][key] for key in ("feature_dim", "feature_encoder")},
     }
 

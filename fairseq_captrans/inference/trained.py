@@ -15,6 +15,7 @@ from fairseq_captrans.decoding.options import DEFAULT_SEARCH, Search
 from fairseq_captrans.decoding.pivot import Decoded
 from fairseq_captrans.formats.results import Attention, Candidate, Caption
 from fairseq_captrans.inference.attention import attention_of
+from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.hardware import autocast
 from fairseq_captrans.vision.encoders import Encoder, load_encoder
 
@@ -62,10 +63,25 @@ class TrainedModel:
         from fairseq_captrans.data.examples import pad
 
         source, lengths = (tensor.to(self.device) for tensor in pad(list(map(torch.as_tensor, features))))
+        prefixes = self._prefix(search).expand(len(source), -1) if search.prefix else None
         with autocast(self.device):
-            decoded = self.model.decode(source, lengths, search)
+            decoded = self.model.decode(source, lengths, search, prefixes)
         attentions = attention_of(self, source, lengths, decoded) if attention else [None] * len(decoded)
         return [self._caption(found, looked) for found, looked in zip(decoded, attentions, strict=True)]
+
+    def _prefix(self, search: Search) -> Tensor:
+        """The tokens of `search.prefix`."""
+        from fairseq_captrans.tasks.interactive import LineReader
+
+        reader, unknown = LineReader(self.text), self.text.dictionaries[self.role].unk()
+        words = search.prefix.split()
+        tokens, *by_word = reader.sentences([" ".join(words), *words], self.role)
+        if unknown in tokens:
+            word = next((word for word, own in zip(words, by_word, strict=True) if unknown in own), search.prefix)
+            raise UserError(f"this model cannot write {word!r}", "Give a prefix in the words of its training captions.")
+        if len(tokens) - 1 > (longest := self.model.own_search(search).longest):
+            raise UserError(f"the prefix is longer than this model's captions, of {longest} tokens", "Shorten it.")
+        return tokens[:-1].to(self.device)
 
     def _caption(self, found: Decoded, attention: Attention | None) -> Caption:
         scores: dict[str, float] = {}  # other subwords may spell the same caption

@@ -121,14 +121,17 @@ class CaptransModel(BaseFairseqModel):
             ban_unfinished=self.cfg.ban_unfinished,
         )
 
-    def decode(self, source: Tensor, lengths: Tensor, search: Search) -> list[Decoded]:
+    def decode(self, source: Tensor, lengths: Tensor, search: Search, prefixes: Tensor | None = None) -> list[Decoded]:
+        """`prefixes` (B, _) are the tokens that each row's output begins with. They stand for `search.prefix`."""
         if search.ban_unfinished and not any(_knows_endings(system) for system in self.systems):
             remedy = "Leave --ban-unfinished out, or train again: a model learns them from its data."
             raise UserError("this model does not know which words cannot end a caption", remedy)
-        search = self.own_search(search)
-        if self.pivots > 1:
-            return decode_by_consensus(self.systems, source, lengths, search, self.pivots)
-        return decode(self.systems, source, lengths, search)
+        search, pivots = self.own_search(search), search.pivots or self.pivots
+        if pivots == 1:
+            return decode(self.systems, source, lengths, search, prefixes)
+        if not any(system.captioner for system in self.systems):
+            raise no_pivot()
+        return decode_by_consensus(self.systems, source, lengths, search, pivots, prefixes)
 
     def freeze(self) -> None:
         self.eval()
@@ -155,6 +158,10 @@ class CaptransModel(BaseFairseqModel):
 
 def _knows_endings(system: System) -> bool:
     return bool(system.vocabulary and system.vocabulary.non_final_words)
+
+
+def no_pivot() -> UserError:
+    return UserError("this model writes no pivot sentence", "Leave --pivots out, or use a model such as `pipeline`.")
 
 
 class OtherDictionary(UserError):

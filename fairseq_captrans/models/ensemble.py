@@ -1,6 +1,7 @@
 """Several models that decode together: those of `fairseq-generate --path a:b`, or of one `captrans ensemble`."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,24 +25,38 @@ ARCHITECTURE = "captioner_ensemble"
 @dataclass
 class EnsembleConfig(ModelConfig):
     members: str = option("[]", "the members' configurations, as JSON; written by `captrans ensemble`")
+    member_weights: str = option("[]", "their weights, as JSON; without any, all models count the same")
     feature_dim: int = option(0, "width of the features; taken from the data")
     feature_encoder: str = option("", "name of the features' encoder; taken from the data")
 
 
+def check_weights(weights: Sequence[float], models: int) -> None:
+    if weights and len(weights) != models:
+        problem = f"the number of weights, {len(weights)}, is not that of the models, {models}"
+        raise UserError(problem, "Give one weight for each model, in their order.")
+    for weight in weights:
+        if not 0 < weight < math.inf:
+            raise UserError(f"a model's weight cannot be {weight}", "Give a number above 0, or leave the model out.")
+
+
 @register_model(ARCHITECTURE, dataclass=EnsembleConfig)
 class Ensemble(CaptransModel):
-    def __init__(self, cfg: Any, members: Sequence[CaptransModel]) -> None:
+    def __init__(self, cfg: Any, members: Sequence[CaptransModel], weights: Sequence[float] = ()) -> None:
         super().__init__(cfg, {})
         if len({member.stream(member.cfg) for member in members}) > 1:
             remedy = "All must read photos, or all sentences, and they must write the same language."
             raise UserError("these models cannot decode together", remedy)
         self.members: Any = nn.ModuleList(members)
+        check_weights(weights, len(members))
+        weights = weights or [len(member.systems) for member in members]  # a member may be an ensemble itself
+        self._shares = [weight / sum(weights) for weight in weights]
 
     @classmethod
     def build_model(cls, cfg: EnsembleConfig, task: Any) -> "Ensemble":
         if not (members := json.loads(cfg.members)):
             raise UserError("an ensemble is not trained", "Make one of finished runs with `captrans ensemble`.")
-        return cls(cfg, [build_model(OmegaConf.create(member), task, from_checkpoint=True) for member in members])
+        models = [build_model(OmegaConf.create(member), task, from_checkpoint=True) for member in members]
+        return cls(cfg, models, json.loads(cfg.member_weights))
 
     @classmethod
     def stream(cls, cfg: EnsembleConfig) -> Stream:
@@ -49,8 +64,9 @@ class Ensemble(CaptransModel):
 
     @property
     def systems(self) -> list[System]:
-        """Those with a pivot come first, since the first one's attention is the one that is shown."""
-        systems = [system for member in self.members for system in member.systems]
+        """Those with a pivot come first, since the first one's attention is the one that is shown. Weights sum to 1."""
+        shares = zip(self.members, self._shares, strict=True)
+        systems = [one._replace(weight=share * one.weight) for member, share in shares for one in member.systems]
         return sorted(systems, key=lambda system: system.captioner is None)
 
     @property
@@ -73,7 +89,8 @@ class Ensemble(CaptransModel):
 
     def logits(self, src_tokens: Tensor, src_lengths: Tensor, prev_output_tokens: Tensor) -> Tensor:
         each = [member.logits(src_tokens, src_lengths, prev_output_tokens).float() for member in self.members]
-        return torch.stack(each).log_softmax(dim=-1).logsumexp(dim=0)
+        weighted = [own.log_softmax(dim=-1) + math.log(share) for own, share in zip(each, self._shares, strict=True)]
+        return torch.stack(weighted).logsumexp(dim=0)
 
     def loss(self, source: Tensor, lengths: Tensor, target: Tensor, *, label_smoothing: float = 0.0) -> Tensor:
         logits = self.logits(source, lengths, shift_right(target)).transpose(1, 2)

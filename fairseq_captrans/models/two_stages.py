@@ -44,8 +44,8 @@ class TwoStageModel(CaptransModel):
 
     def logits(self, src_tokens: Tensor, src_lengths: Tensor, prev_output_tokens: Tensor) -> Tensor:
         """Given the pivot that the default search finds."""
-        _, source, lengths = self._through_pivot(src_tokens, src_lengths, Search.beam_size)
-        return self.network(source, lengths, prev_output_tokens)
+        reading = self._through_pivot(src_tokens, src_lengths, Search.beam_size)
+        return self.network(reading.source, reading.lengths, prev_output_tokens)
 
     def loss(self, source: Tensor, lengths: Tensor, target: Tensor, *, label_smoothing: float = 0.0) -> Tensor:
         """For validation: given the greedy pivot, so that no noise enters the comparison of checkpoints."""

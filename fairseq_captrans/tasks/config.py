@@ -40,6 +40,9 @@ class TaskConfig(FairseqDataclass):
     length_pool: int = option(2048, "sort this many examples at a time by length, to save padding (1: no sorting)")
     precision: Precision = option("auto", "of matrix products; auto takes bf16 where the hardware has it")
     valid_beam: int = option(Search.beam_size, "beam size when validation decodes")
+    # In training, the flag is the model's option of the same name, and sets both.
+    pivots: Optional[int] = option(None, "translate this many pivots of a photo (default: the model's own number)")
+    ensemble_weights: str = option("", "when decoding, one weight for each model of --path, such as 2,1")
 
     # fairseq's own flags, which the task needs to see.
     seed: int = II("common.seed")

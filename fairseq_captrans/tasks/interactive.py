@@ -26,7 +26,7 @@ class LineReader:
         self._data = data
 
     def read(self, lines: Sequence[str], stream: Stream) -> list[Tensor]:
-        return self._photos(lines) if stream.reads_photos else self._sentences(lines, stream.reads)
+        return self._photos(lines) if stream.reads_photos else self.sentences(lines, stream.reads)
 
     def _photos(self, lines: Sequence[str]) -> list[Tensor]:
         if not all(map(str.strip, lines)):  # its number is needed, so it cannot be skipped
@@ -38,7 +38,7 @@ class LineReader:
             features.append(torch.from_numpy(outcome))
         return features
 
-    def _sentences(self, lines: Sequence[str], role: str) -> list[Tensor]:
+    def sentences(self, lines: Sequence[str], role: str) -> list[Tensor]:
         manifest, dictionary = self._data.manifest, self._data.dictionaries[role]
         language = manifest.language(role)
         sentences = [split_words(line, language, manifest.text, manifest.letters_of(role)) for line in lines]

@@ -19,13 +19,13 @@ from fairseq_captrans.data.folder import DataFolder, check_features
 from fairseq_captrans.data.streams import PHOTO_TO_TARGET, Mix
 from fairseq_captrans.data.training import SAMPLE_SPLIT, Taught, TrainingData
 from fairseq_captrans.decoding.options import DEFAULT_MAX_LENGTH, Search
-from fairseq_captrans.models.base import CaptransModel
+from fairseq_captrans.models.base import CaptransModel, no_pivot
 from fairseq_captrans.models.checkpoints import read_checkpoint
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.hardware import best_device
 from fairseq_captrans.tasks.config import TaskConfig, check_training_options, check_translated_captions
 from fairseq_captrans.tasks.endings import non_final_words
-from fairseq_captrans.tasks.generation import Detokenizer, Generator, search_from_options
+from fairseq_captrans.tasks.generation import Detokenizer, Generator, check_scoring
 from fairseq_captrans.tasks.interactive import LineReader, Sources
 from fairseq_captrans.tasks.starting_point import StartingPoint
 from fairseq_captrans.tasks.teacher import taught_by
@@ -77,6 +77,8 @@ class TripletPairCaptionTask(FairseqTask):
         if not from_checkpoint:
             check_training_options(self.cfg)
             check_translated_captions(self.cfg, self.data.manifest, self._training_streams)
+            if (self.cfg.pivots or 1) > 1 and "pivots" not in cfg:
+                raise no_pivot()
             start = StartingPoint(self.cfg, self._architecture, str(cfg.get("caption_language", "pivot")))
             start.shape(cfg)
             self._learn_endings(cfg)
@@ -154,7 +156,7 @@ class TripletPairCaptionTask(FairseqTask):
             raise FloatingPointError("the validation loss is not finite")
         source, lengths, _ = tensors(sample)
         with torch.no_grad(), model.autocast(self.precision):
-            decoded = model.decode(source, lengths, Search(beam_size=self.cfg.valid_beam))
+            decoded = model.decode(source, lengths, Search(beam_size=self.cfg.valid_beam, pivots=self.cfg.pivots))
         captions = [self.data.ids_to_text(result.hypotheses[0].tokens, self.stream.writes) for result in decoded]
         self._validation.add(sample["id"].tolist(), captions, self._references[sample["split"]])
         if self.cfg.best_checkpoint_metric == "cider":
@@ -179,11 +181,9 @@ class TripletPairCaptionTask(FairseqTask):
 
     def build_generator(self, models: list[CaptransModel], args: Any, **kwargs: Any) -> Any:
         if args.score_reference:
+            check_scoring(args, self.cfg)
             return super().build_generator(models, args)
-        cfg = self.cfg
-        search = search_from_options(args)
-        pivot_file = Path(cfg.results_path, f"generate-{cfg.gen_subset}.pivot.txt") if cfg.results_path else None
-        return Generator(self.data, search, self.precision, pivot_file, cfg.quiet)
+        return Generator(self.data, args, self.cfg)
 
     def build_bpe(self, args: Any) -> Any:
         return super().build_bpe(args) or Detokenizer(self.data, self.stream)

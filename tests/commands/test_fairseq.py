@@ -86,9 +86,9 @@ def test_the_translator_trains_under_the_stock_task_and_both_searches_agree(tiny
 
 
 def test_a_users_error_has_no_traceback(demo):
-    arguments = "--path", demo.run / "checkpoint_best.pt", "--diverse-beam-groups", 2
+    arguments = "--path", demo.run / "checkpoint_best.pt", "--match-source-len"
     result = run("fairseq-generate", demo.data, *TASK, *arguments, status=2)
-    assert "error: --diverse-beam-groups does not apply" in result.stderr
+    assert "error: --match-source-len does not apply" in result.stderr
     assert "Traceback" not in result.stderr
 
 

@@ -17,7 +17,12 @@ from tests.helpers import FEATURE_WIDTH, PIVOT_WORDS, TARGET_WORDS, networks, op
 
 def probabilities(reading, tokens):
     target = torch.tensor([tokens])
-    return reading.network(*reading[1:], shift_right(target)).softmax(dim=2).gather(2, target[:, :, None]).flatten()
+    return (
+        reading.network(reading.source, reading.lengths, shift_right(target))
+        .softmax(dim=2)
+        .gather(2, target[:, :, None])
+        .flatten()
+    )
 
 
 def test_an_ensemble_scores_by_the_mean_probability_even_if_only_one_member_has_a_pivot():

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from fairseq_captrans import Captioner
+from fairseq_captrans.export.ensembling import write_ensemble
 from tests.commands.test_fairseq import TASK, lines
 from tests.helpers import STORED, run
 
@@ -57,3 +58,17 @@ def test_an_ensemble_is_replaced_with_its_evaluations_but_not_with_a_users_file_
     notes.write_text("mine")
     assert "did not write" in captrans(*command, status=2).stderr
     assert notes.read_text() == "mine"
+
+
+def test_an_ensemble_keeps_its_weights_and_a_heavy_member_has_its_way(captrans, tmp_path):
+    def caption(model):
+        return Captioner.load(model).caption([STORED / "test-0000.png"])[0]
+
+    members = STORED / "auto", STORED / "run"
+    for weights, member in zip([(1e6, 1), (1, 1e6)], members, strict=True):
+        write_ensemble(members, tmp_path / "both", weights)
+        assert caption(tmp_path / "both").score == pytest.approx(caption(member).score, abs=1e-3)
+    assert caption(members[0]).score != pytest.approx(caption(members[1]).score, abs=1e-2)
+    assert (
+        "one weight for each" in captrans("ensemble", *members, "-o", tmp_path, "--weights", "1,2,3", status=2).stderr
+    )
