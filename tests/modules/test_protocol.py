@@ -118,9 +118,12 @@ def test_search_and_sampling_follow_the_rows_that_stay(pair):
     best = [found[0] for found in beam_search([reading], Search(max_length=9))]
     tokens, sizes = as_batch([hypothesis.tokens for hypothesis in best], "cpu")
     assert len(sizes.unique()) > 1
-    expected = pair[0].log_probabilities(*reading[1:], tokens).sum(dim=1) / sizes
+    expected = pair[0].log_probabilities(reading.source, reading.lengths, tokens).sum(dim=1) / sizes
     assert [hypothesis.score for hypothesis in best] == pytest.approx(expected.tolist(), abs=1e-4)
-    assert_close(attention_weights(pair[0].follow(*reading[1:], tokens)).sum(dim=2), torch.ones(tokens.shape).double())
+    assert_close(
+        attention_weights(pair[0].follow(reading.source, reading.lengths, tokens)).sum(dim=2),
+        torch.ones(tokens.shape).double(),
+    )
 
     greedy, _ = as_batch(
         [found[0].tokens for found in beam_search([reading], Search(beam_size=1, max_length=9))], "cpu"
