@@ -68,7 +68,9 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=["fairseq_captrans*"]),
-    package_data={"fairseq_captrans": ["py.typed", "workflows/tables/*.toml", "report/assets/*", "export/*.j2"]},
+    package_data={
+        "fairseq_captrans": ["py.typed", "workflows/tables/*.toml", "report/assets/*", "export/*.j2", "inference/*.npy"]
+    },
     cmdclass={"build_py": BuildWithStartupHook},
     install_requires=[
         "fairseq==0.12.2",

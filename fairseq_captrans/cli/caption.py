@@ -1,6 +1,7 @@
 """Caption photos with a run or a bundle. With -o, the same command goes on after a stop."""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 
 from fairseq_captrans.cli.shared import add_output, add_photos, add_search, add_sidecar, add_user_dir, search_of
@@ -17,6 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sidecar(parser, "also write each caption into a file beside its photo")
     help = "leave out photos that have a caption in the model's language, in a sidecar or in their own XMP or IPTC"
     parser.add_argument("--skip-captioned", action="store_true", help=help)
+    help = "leave out, for review, the photos whose caption has a lower confidence, from 0 to 1"
+    parser.add_argument("--min-confidence", type=_confidence, default=0.0, metavar="X", help=help)
     add_search(parser)
     add_user_dir(parser)
 
@@ -31,7 +34,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.sidecar_name and not arguments.sidecar:
         raise UserError("--sidecar-name is given, but no sidecars are asked for", "Add --sidecar xmp or --sidecar txt.")
     photos = given_photos(arguments.photos)
-    job = CaptionJob(arguments.model, photos, format, search_of(arguments), skip_captioned=arguments.skip_captioned)
+    options = {"skip_captioned": arguments.skip_captioned, "min_confidence": arguments.min_confidence}
+    job = CaptionJob(arguments.model, photos, format, search_of(arguments), **options)
     if arguments.sidecar:
         job.add_sidecars(arguments.sidecar, arguments.sidecar_name, overwrite=arguments.overwrite)
     if is_stream(arguments.output):
@@ -39,3 +43,10 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         job.into_file(arguments.output, overwrite=arguments.overwrite)
     return EXIT_SOME_FAILED if job.failures else 0
+
+
+def _confidence(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 1")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import json
 from collections.abc import Collection, Iterable
+from itertools import starmap
 from pathlib import Path
 from typing import TextIO
 
@@ -18,8 +19,9 @@ from fairseq_captrans.vision.names import coco_id
 Captions = Iterable[tuple[str, Caption]]
 
 FORMATS = ("text", "jsonl", "coco", "csv", "xlsx")
+WITH_CONFIDENCE = ("jsonl", "csv", "xlsx")
 _BY_SUFFIX = {".jsonl": "jsonl", ".json": "coco", ".csv": "csv", ".xlsx": "xlsx"}
-_COLUMNS = ("image", "caption", "pivot", "score", WRITTEN_BY)
+_COLUMNS = ("image", "caption", "pivot", "score", WRITTEN_BY, "confidence")
 
 
 def format_for(path: Path | None) -> str:
@@ -72,16 +74,23 @@ def _csv(captions: Captions, file: TextIO) -> None:
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
     file.write(",".join(_COLUMNS) + "\r\n")
     for photo, caption in captions:
-        texts = (_in_unicode(photo), caption.caption, caption.pivot or "")
-        writer.writerow([*map(guard_formulas, texts), round(caption.score, 4), machine_mark(caption.caption)])
+        writer.writerow(guard_formulas(cell) if isinstance(cell, str) else cell for cell in _row(photo, caption))
 
 
 def _xlsx(captions: Captions, file: TextIO) -> None:
-    rows = (
-        (_in_unicode(photo), own.caption, own.pivot or "", round(own.score, 4), machine_mark(own.caption))
-        for photo, own in captions
-    )
-    write_workbook(dict(zip(_COLUMNS, (40, 70, 70, 10, 20), strict=True)), rows, file.buffer)
+    write_workbook(dict(zip(_COLUMNS, (40, 70, 70, 10, 20, 12), strict=True)), starmap(_row, captions), file.buffer)
+
+
+def _row(photo: str, own: Caption) -> list[str | float]:
+    confidence = "" if own.confidence is None else own.confidence
+    return [
+        _in_unicode(photo),
+        own.caption,
+        own.pivot or "",
+        round(own.score, 4),
+        machine_mark(own.caption),
+        confidence,
+    ]
 
 
 def _image_id(photo: str) -> int | str:

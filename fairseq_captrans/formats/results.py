@@ -40,6 +40,11 @@ class Caption:
     """The different captions that the search found, best first, and so beginning with `caption`."""
     attention: Attention | None = field(default=None, compare=False, repr=False)
     """Only on request."""
+    log_probability: float = field(default=0.0, compare=False, repr=False)
+    """Of the whole caption, given the pivot where there is one."""
+    confidence: float | None = field(default=None, compare=False)
+    """From 0 to 1, for sorting a model's captions; it is no probability. `Captioner` always gives one."""
 
     def as_json(self) -> dict[str, str | float | None]:
-        return {"caption": self.caption, "pivot": self.pivot, "score": self.score}
+        sureness = {} if self.confidence is None else {"confidence": self.confidence}
+        return {"caption": self.caption, "pivot": self.pivot, "score": self.score, **sureness}

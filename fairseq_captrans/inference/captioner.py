@@ -13,6 +13,7 @@ import numpy as np
 
 from fairseq_captrans.decoding.options import DEFAULT_SEARCH, Search
 from fairseq_captrans.formats.results import Caption
+from fairseq_captrans.inference.confidence import Confidence
 from fairseq_captrans.inference.inputs import Input, is_one_photo, photo_or_features
 from fairseq_captrans.inference.loading import load_model
 from fairseq_captrans.support.errors import UserError
@@ -31,13 +32,19 @@ Given = TypeVar("Given", bound=Input)
 class Captioner:
     """`Captioner.load("run").caption(["dog.jpg"])[0].caption`"""
 
-    def __init__(self, trained: TrainedModel) -> None:
+    def __init__(self, trained: TrainedModel, *, text_tower: bool = True) -> None:
         self._trained = trained
+        self._confidence = Confidence(
+            trained.feature_encoder, trained.language, trained.pivot_language, text_tower=text_tower
+        )
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Captioner:
-        """`path` is a run or a bundle. The photo encoder is loaded when the first photo comes."""
-        return cls(load_model(Path(path)))
+    def load(cls, path: str | PathLike[str], *, text_tower: bool = True) -> Captioner:
+        """`path` is a run or a bundle. The photo encoder is loaded when the first photo comes.
+
+        Without the encoder's `text_tower`, captions come sooner, and their confidence says less.
+        """
+        return cls(load_model(Path(path)), text_tower=text_tower)
 
     @property
     def language(self) -> str:
@@ -83,9 +90,12 @@ class Captioner:
         given, ahead = tee(photos)
         for batch in chunks(self._features(ahead), batch_size):
             usable = [outcome for outcome in batch if isinstance(outcome, np.ndarray)]
-            captions = iter(self._trained.describe(usable, search, attention=attention) if usable else ())
+            captions = iter(self._describe(usable, search, attention) if usable else ())
             for outcome in batch:
                 yield next(given), outcome if isinstance(outcome, UserError) else next(captions)
+
+    def _describe(self, features: list[np.ndarray], search: Search, attention: bool) -> list[Caption]:
+        return self._confidence.added_to(self._trained.describe(features, search, attention=attention), features)
 
     def _features(self, photos: Iterable[Input]) -> Iterator[np.ndarray | UserError]:
         """A stretch of paths and pictures is encoded together."""

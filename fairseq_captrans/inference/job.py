@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fairseq_captrans.decoding.options import Search
-from fairseq_captrans.formats.output import as_field, check_names, write_captions
+from fairseq_captrans.formats.output import WITH_CONFIDENCE, as_field, check_names, write_captions
 from fairseq_captrans.formats.results import Caption
 from fairseq_captrans.formats.sidecar_writer import SidecarWriter
 from fairseq_captrans.formats.sidecars import Sidecars
@@ -20,12 +20,20 @@ from fairseq_captrans.support.results_file import check_replaceable, remove_if_o
 
 class CaptionJob:
     def __init__(
-        self, model: Path, photos: list[Path], format: str, search: Search, *, skip_captioned: bool = False
+        self,
+        model: Path,
+        photos: list[Path],
+        format: str,
+        search: Search,
+        *,
+        skip_captioned: bool = False,
+        min_confidence: float = 0.0,
     ) -> None:
         check_names(list(map(str, photos)), format)
         self._model, self._photos, self._format, self._search = model, photos, format, search
-        self._captioner = Captioner.load(model)
-        self._skip_captioned = skip_captioned
+        self._needs_confidence = format in WITH_CONFIDENCE or min_confidence > 0
+        self._captioner = Captioner.load(model, text_tower=self._needs_confidence)
+        self._skip_captioned, self._min_confidence = skip_captioned, min_confidence
         self._writer: SidecarWriter | None = None
         self.failures: dict[Path, UserError] = {}
 
@@ -35,13 +43,13 @@ class CaptionJob:
 
     def onto_stream(self, stream: Path | None) -> None:
         with results_file(stream, overwrite=False) as file:
-            captions = self._captions(self._photos)
-            write_captions(((str(photo), caption) for photo, caption in captions), self._format, file)
+            write_captions(self._sure_ones(self._captions(self._photos)), self._format, file)
 
     def into_file(self, output: Path, *, overwrite: bool) -> None:
         journal_file, failures_file = (output.with_name(f"{output.name}.{end}") for end in ("partial", "failures.txt"))
         check_replaceable(output, overwrite=overwrite)
-        with open_journal(journal_file, f"{model_digest(self._model)[:16]} {self._search.key}") as journal:
+        job = f"{model_digest(self._model)[:16]} {self._search.key}" + " with confidence" * self._needs_confidence
+        with open_journal(journal_file, job) as journal:
             done = {photo: caption for photo in self._photos if (caption := journal.get(photo))}
             if done:
                 say(f"{len(done):,} photos were captioned earlier")
@@ -72,6 +80,19 @@ class CaptionJob:
         if self._writer:
             self._writer.tell()
 
+    def _is_sure(self, caption: Caption) -> bool:
+        return (caption.confidence or 0.0) >= self._min_confidence
+
+    def _sure_ones(self, captions: Iterable[tuple[Path, Caption]]) -> Iterator[tuple[str, Caption]]:
+        unsure = 0
+        for photo, caption in captions:
+            if self._is_sure(caption):
+                yield str(photo), caption
+            else:
+                unsure += 1
+        if unsure:
+            say(f"{unsure:,} photos have a confidence below {self._min_confidence:g}, and are left for review.")
+
     def _without_a_caption(self, photos: list[Path]) -> list[Path]:
         sidecars, wanted, captioned = Sidecars(self._captioner.language), [], 0
         with Progress("looking for captions", len(photos), "photos") as progress:
@@ -91,7 +112,7 @@ class CaptionJob:
 
     def _write_sidecar(self, photo: Path, caption: Caption) -> None:
         try:
-            if self._writer:
+            if self._writer and self._is_sure(caption):
                 self._writer.write(photo, [caption.caption], by_machine=True)
         except UserError as error:
             self._fail(photo, error)
@@ -103,7 +124,8 @@ class CaptionJob:
     def _write(self, done: dict[Path, Caption], output: Path, overwrite: bool) -> None:
         with results_file(output, overwrite=overwrite) as file:
             file.write("\ufeff" * (self._format == "csv"))  # or Excel would not take it for UTF-8
-            write_captions(((str(photo), done[photo]) for photo in self._photos if photo in done), self._format, file)
+            captions = ((photo, done[photo]) for photo in self._photos if photo in done)
+            write_captions(self._sure_ones(captions), self._format, file)
 
     def _list_failures(self, path: Path, overwrite: bool) -> None:
         with results_file(path, overwrite=overwrite) as file:

@@ -45,6 +45,10 @@ class TrainedModel:
         return self.text.manifest.language(self.role)
 
     @property
+    def pivot_language(self) -> str:
+        return self.text.manifest.language("pivot")
+
+    @property
     def feature_encoder(self) -> str:
         return self.model.cfg.feature_encoder
 
@@ -89,4 +93,5 @@ class TrainedModel:
             scores.setdefault(self.text.ids_to_caption(hypothesis.tokens, self.role), hypothesis.score)
         n_best = tuple(Candidate(*item) for item in scores.items())
         pivot = self.text.ids_to_caption(found.pivot, "pivot") if found.pivot else None
-        return Caption(n_best[0].caption, pivot, n_best[0].score, n_best, attention)
+        log_probability = sum(found.hypotheses[0].token_scores)
+        return Caption(n_best[0].caption, pivot, n_best[0].score, n_best, attention, log_probability)

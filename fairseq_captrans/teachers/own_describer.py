@@ -29,7 +29,7 @@ class OwnDescriber:
         if not (found := find_code(language, written)):
             problem = f"this model writes {' and '.join(map(repr, written))}, not {language!r}"
             raise UserError(problem, "Choose another describer or language.", folder)
-        self._captioner, self._in_pivot = Captioner(trained), found != written[0]
+        self._captioner, self._in_pivot = Captioner(trained, text_tower=False), found != written[0]
         self.identity = json.dumps([model_digest(folder), found, release()])
         self.credit = Credit(folder.resolve().name)
 

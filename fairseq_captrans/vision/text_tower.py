@@ -44,6 +44,11 @@ class TextTower:
                     progress.advance(len(batch))
         return np.array([np.frombuffer(found[sentence.lower()], np.float16) for sentence in sentences], np.float32)
 
+    def read(self, sentences: Sequence[str]) -> np.ndarray:
+        """What `embed` gives, but nothing is kept or shown."""
+        batches = chunks(map(str.lower, sentences), BATCH_SIZE)
+        return np.concatenate([self._embed(batch) for batch in batches], dtype=np.float32)
+
     @torch.inference_mode()
     def _embed(self, sentences: list[str]) -> np.ndarray:
         ids = self._tokenizer(sentences, padding="max_length", max_length=TOKENS, truncation=True, return_tensors="pt")

@@ -105,10 +105,28 @@ def test_pycocotools_loads_the_results(photos, captrans):
 
 def test_a_csv_file_opens_in_excel(photos, captrans):
     captrans("caption", RUN, photos[0], "-o", "out.csv")
-    assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbfimage,caption,pivot,score,written_by\r\n")
+    assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbfimage,caption,pivot,score,written_by,confidence\r\n")
     [row] = csv.DictReader(io.StringIO(Path("out.csv").read_text(encoding="utf-8-sig")))
     assert f"{row['image']}\t{row['caption']}\n" == captrans("caption", RUN, photos[0]).stdout
-    assert float(row["score"]) < 0
+    assert float(row["score"]) < 0 < float(row["confidence"]) < 1
+
+
+def test_unsure_photos_get_no_row_and_no_sidecar_whatever_the_format(photos, captrans):
+    lines = captrans("caption", RUN, "photos", "--format", "jsonl").stdout.splitlines()
+    confidences = {line["image"]: line["confidence"] for line in map(json.loads, lines)}
+    least = sorted(confidences.values())[40]
+    sure = [photo for photo, confidence in confidences.items() if confidence >= least]
+    assert 0 < len(sure) < 70
+    result = captrans("caption", RUN, "photos", "--min-confidence", least, "--sidecar", "xmp")
+    assert [line.partition("\t")[0] for line in result.stdout.splitlines()] == sure
+    assert sorted(map(str, Path("photos").glob("*.xmp"))) == [f"{photo}.xmp" for photo in sure]
+    assert f"{70 - len(sure)} photos have a confidence below" in result.stderr
+
+    photos[0].write_text("no photo")  # a failure keeps the journal, from which the second job takes all the others
+    for threshold, expected in [(1, []), (least, [photo for photo in sure if photo != str(photos[0])])]:
+        result = captrans("caption", RUN, "photos", "--min-confidence", threshold, "-o", "out.jsonl", status=1)
+        assert [json.loads(line)["image"] for line in Path("out.jsonl").read_text().splitlines()] == expected
+    assert "69 photos were captioned earlier" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -32,9 +32,11 @@ def test_names_and_captions_come_back_as_they_were(tmp_path_factory, format, suf
 def test_text_stays_text_in_a_workbook(tmp_path):
     texts = ["=1+1", "'+kwi", "007", "1/2", "TRUE", "a\x01\r_x0041_ _x0041\x02b", "http://a.example/"]
     with (tmp_path / "t.xlsx").open("w") as file:
-        write_captions(((f"={n}.jpg", Caption(text, "=2", -1.0)) for n, text in enumerate(texts)), "xlsx", file)
+        write_captions(
+            ((f"={n}.jpg", Caption(text, "=2", -1.0, confidence=0.5)) for n, text in enumerate(texts)), "xlsx", file
+        )
     rows = list(openpyxl.load_workbook(tmp_path / "t.xlsx").active.iter_rows(min_row=2))
-    assert {tuple(cell.data_type for cell in row) for row in rows} == {("s", "s", "s", "n", "s")}
+    assert {tuple(cell.data_type for cell in row) for row in rows} == {("s", "s", "s", "n", "s", "n")}
     assert [row[1].value for row in rows[:5]] == texts[:5]
     captions = read_captions(SourceFile(tmp_path / "t.xlsx"), "de")
     assert [(caption.text, caption.by_machine) for caption in captions] == [(text, True) for text in texts]

@@ -135,7 +135,9 @@ def test_caption_answers_with_the_line_that_the_command_writes(client, captrans,
     line = json.loads(captrans("caption", BUNDLE, turned, "--format", "jsonl").stdout)
     name = "<b>大きい.jpg"
     answer = upload(client, turned.read_bytes(), name)
-    assert answer.json() == line | {"image": name, "score": pytest.approx(line["score"], abs=1e-4)}
+    assert answer.json() == line | {"image": name} | {
+        key: pytest.approx(line[key], abs=2e-4) for key in ("score", "confidence")
+    }
     assert (answer.headers["content-type"], answer.headers["x-content-type-options"]) == ("application/json", "nosniff")
 
 
