@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,10 +11,10 @@ import numpy as np
 from fairseq_captrans.corpus.config import Corpus
 from fairseq_captrans.corpus.survey import Survey
 from fairseq_captrans.support.errors import UserError
-from fairseq_captrans.support.files import cache_folder
 from fairseq_captrans.support.progress import say
-from fairseq_captrans.vision.encoder_names import DEFAULT_ENCODER, as_file_name, is_imported
+from fairseq_captrans.vision.encoder_names import DEFAULT_ENCODER, is_imported
 from fairseq_captrans.vision.extract import update_store
+from fairseq_captrans.vision.feature_cache import cache_path
 from fairseq_captrans.vision.names import with_box, without_box
 from fairseq_captrans.vision.photo_index import IdIndex, PhotoIndex
 from fairseq_captrans.vision.photos import Photo, content_digest, find_photos, no_photos
@@ -74,8 +72,10 @@ def build_catalog(corpus: Corpus, survey: Survey) -> Catalog:
     for folder, photos, rows in zip(corpus.photos, folders, matches[len(stores) :], strict=True):
         wanted = {name: _part_of(photos[row], name) for name, row in rows.items()}
         whole = {name: photo for name, photo in wanted.items() if photo.box is None}
-        if whole or (photos and corpus.wants_every_photo):
-            _extract(catalog, photos, whole, cache_path(folder, encoder), encoder)  # all, for any corpus to share
+        named = set(whole.values())
+        if needed := photos if corpus.wants_every_photo else [photo for photo in photos if photo in named]:
+            only_for = None if len(needed) == len(photos) else corpus.path / "whole photos"
+            _extract(catalog, needed, whole, cache_path(folder, encoder, only_for), encoder)
         if parts := {name: photo for name, photo in wanted.items() if photo.box is not None}:
             _extract(catalog, list(parts.values()), parts, cache_path(folder, encoder, corpus.path), encoder)
     if lost := sorted(name for name in catalog.unreadable if survey.is_held_out(name)):
@@ -84,9 +84,15 @@ def build_catalog(corpus: Corpus, survey: Survey) -> Catalog:
     return catalog
 
 
-def cache_path(folder: Path, encoder: str, parts_for: Path | None = None) -> Path:
-    key = os.fsencode(folder.resolve()) + (os.fsencode(parts_for.resolve()) if parts_for else b"")
-    return cache_folder() / f"{as_file_name(encoder)}-{hashlib.sha256(key).hexdigest()[:16]}.h5"
+def photos_other_than(names: Iterable[str], corpus: Corpus, survey: Survey) -> list[Photo]:
+    """Those in the corpus's folders that none of these written names leads to. This encodes nothing."""
+    stores = [FeatureStore(path) for path in corpus.features]
+    folders, others = [list(find_photos([folder])) for folder in corpus.photos], []
+    whole = {name for name in names if without_box(name)[1] is None}
+    for photos, rows in zip(folders, _match(corpus, survey, stores, folders)[len(stores) :], strict=True):
+        taken = {row for name, row in rows.items() if name in whole}
+        others += [photo for row, photo in enumerate(photos) if row not in taken]
+    return others
 
 
 def _match(

@@ -34,7 +34,7 @@ from fairseq_captrans.stored.manifest import (
     read_manifest,
 )
 from fairseq_captrans.support.errors import UserError
-from fairseq_captrans.support.files import file_digest, link_or_copy, replacing_folder, write_json
+from fairseq_captrans.support.files import file_digest, replacing_folder, write_json
 from fairseq_captrans.support.progress import Progress
 from fairseq_captrans.support.quiet import quiet_fairseq
 
@@ -89,7 +89,7 @@ def prepare(
         write_json(folder / PHOTO_FOLDERS, _photo_folders(corpus))
         stores = [f"features{number}.h5" for number in range(len(catalog.stores))]
         for store, name in zip(catalog.stores, stores, strict=True):
-            link_or_copy(store.path, folder / name)
+            store.share_as(folder / name)
         Manifest(
             pivot=corpus.pivot,
             target=corpus.target,

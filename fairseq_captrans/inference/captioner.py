@@ -18,8 +18,10 @@ from fairseq_captrans.inference.inputs import Input, is_one_photo, photo_or_feat
 from fairseq_captrans.inference.loading import load_model
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.parallel import chunks
-from fairseq_captrans.vision.encoders import Encoder, encode_photos
+from fairseq_captrans.vision.encoders import Encoder, encode_regions
+from fairseq_captrans.vision.feature_cache import FeatureCache
 from fairseq_captrans.vision.photos import Photo
+from fairseq_captrans.vision.regions import Regions
 
 if TYPE_CHECKING:
     from fairseq_captrans.inference.trained import TrainedModel
@@ -32,19 +34,21 @@ Given = TypeVar("Given", bound=Input)
 class Captioner:
     """`Captioner.load("run").caption(["dog.jpg"])[0].caption`"""
 
-    def __init__(self, trained: TrainedModel, *, text_tower: bool = True) -> None:
+    def __init__(self, trained: TrainedModel, *, text_tower: bool = True, cache: bool = False) -> None:
         self._trained = trained
+        self._cache = FeatureCache(trained.feature_encoder) if cache else None
         self._confidence = Confidence(
             trained.feature_encoder, trained.language, trained.pivot_language, text_tower=text_tower
         )
 
     @classmethod
-    def load(cls, path: str | PathLike[str], *, text_tower: bool = True) -> Captioner:
+    def load(cls, path: str | PathLike[str], *, text_tower: bool = True, cache: bool = False) -> Captioner:
         """`path` is a run or a bundle. The photo encoder is loaded when the first photo comes.
 
         Without the encoder's `text_tower`, captions come sooner, and their confidence says less.
+        With `cache`, the features of photos that are given by path are taken from captrans's cache, and kept there.
         """
-        return cls(load_model(Path(path)), text_tower=text_tower)
+        return cls(load_model(Path(path)), text_tower=text_tower, cache=cache)
 
     @property
     def language(self) -> str:
@@ -103,8 +107,13 @@ class Captioner:
             if are_encoded:
                 yield from cast(Iterator[np.ndarray | UserError], stretch)
             else:
-                for _, outcome in encode_photos(self._encoder, cast(Iterator[Photo], stretch)):
-                    yield outcome if isinstance(outcome, UserError) else outcome.astype(np.float32)
+                for outcome in self._encode(cast(Iterator[Photo], stretch)):
+                    yield outcome if isinstance(outcome, UserError) else outcome.features.astype(np.float32)
+
+    def _encode(self, photos: Iterator[Photo]) -> Iterator[Regions | UserError]:
+        if self._cache:
+            return self._cache.encode(photos, lambda: self._encoder)
+        return (outcome for _, outcome in encode_regions(self._encoder, photos))
 
     def _checked(self, photo: Input) -> Photo | np.ndarray | UserError:
         try:

@@ -14,7 +14,6 @@ from fairseq_captrans.support.release import release
 from fairseq_captrans.teachers.model_languages import find_code
 from fairseq_captrans.teachers.protocols import Credit, Draft
 from fairseq_captrans.teachers.replies import EMPTY
-from fairseq_captrans.vision.images import open_photo
 from fairseq_captrans.vision.photos import Photo
 
 
@@ -29,20 +28,12 @@ class OwnDescriber:
         if not (found := find_code(language, written)):
             problem = f"this model writes {' and '.join(map(repr, written))}, not {language!r}"
             raise UserError(problem, "Choose another describer or language.", folder)
-        self._captioner, self._in_pivot = Captioner(trained, text_tower=False), found != written[0]
+        self._captioner, self._in_pivot = Captioner(trained, text_tower=False, cache=True), found != written[0]
         self.identity = json.dumps([model_digest(folder), found, release()])
         self.credit = Credit(folder.resolve().name)
 
     def describe(self, photos: Sequence[Photo]) -> list[Draft]:
-        outcomes: dict[int, Caption | UserError] = {}
-        pictures = {}
-        for index, photo in enumerate(photos):
-            try:
-                pictures[index] = open_photo(photo)
-            except UserError as error:
-                outcomes[index] = error
-        outcomes.update(zip(pictures, (said for _, said in self._captioner.stream(pictures.values())), strict=True))
-        return [self._draft(outcomes[index]) for index in range(len(photos))]
+        return [self._draft(outcome) for _, outcome in self._captioner.stream(photos)]
 
     def _draft(self, outcome: Caption | UserError) -> Draft:
         if isinstance(outcome, UserError):

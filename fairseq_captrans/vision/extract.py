@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -15,8 +15,9 @@ from fairseq_captrans.support.parallel import chunks
 from fairseq_captrans.support.progress import Progress
 from fairseq_captrans.vision.encoder_names import kind_of
 from fairseq_captrans.vision.encoders import encode_regions, load_encoder
+from fairseq_captrans.vision.feature_cache import FeatureCache, cached_stores, digest_if_readable
 from fairseq_captrans.vision.photos import Photo, content_digest, find_photos, no_photos
-from fairseq_captrans.vision.store import FeatureStore, StoredPhoto, write_store
+from fairseq_captrans.vision.store import ANY_PRECISION, FeatureStore, StoredPhoto, add_to_store, write_store
 
 PHOTOS_PER_SHARD = 128
 
@@ -28,53 +29,123 @@ class Extraction:
     failures: list[UserError] = field(default_factory=list)
 
 
-def extract_features(paths: Sequence[Path], output: Path, encoder: str) -> Extraction:
+def extract_features(paths: Sequence[Path], output: Path, encoder: str, precision: str = ANY_PRECISION) -> Extraction:
     """Add the photos at `paths`, files or folders, to the store `output`."""
     if not (photos := list(find_photos(paths))):
         raise no_photos(paths)
-    return update_store(photos, output, encoder, keep_others=True)
+    return update_store(photos, output, encoder, precision, keep_others=True)
 
 
-def update_store(photos: Sequence[Photo], output: Path, encoder: str, *, keep_others: bool) -> Extraction:
-    """Encode only content that the store has not seen. With `keep_others`, what it has beside `photos` stays in it.
+def update_store(
+    photos: Sequence[Photo], output: Path, encoder: str, precision: str = ANY_PRECISION, *, keep_others: bool
+) -> Extraction:
+    """Encode only content that neither the store nor the cache has seen.
 
+    With `keep_others`, what the store has beside `photos` stays in it. Without, it gets just `photos`, in their order.
     New features go to small shards beside the store, so a killed extraction loses one shard at most.
     """
     kind_of(encoder)  # refuses an unknown one before any photo is read
-    with only_writer(output):
-        return _update(photos, output, encoder, keep_others)
+    with only_writer(output), ExitStack() as stack:
+        old = stack.enter_context(closing(open_store(output, encoder))) if output.exists() else None
+        shards = _Shards(output, encoder, _precision_for(old, precision))
+        result = _update(photos, output, old, shards, keep_others)
+        shards.remove()
+        return result
 
 
-def _update(found: Sequence[Photo], output: Path, encoder: str, keep_others: bool) -> Extraction:
+def open_store(path: Path, encoder: str) -> FeatureStore:
+    store = FeatureStore(path)
+    if store.encoder != encoder:
+        raise UserError(
+            f"these features come from the encoder {store.encoder!r}, not {encoder!r}",
+            f"Write to another file, or pass --encoder {store.encoder}.",
+            path,
+        )
+    return store
+
+
+def _precision_for(store: FeatureStore | None, precision: str) -> str:
+    """A store keeps the precision that it began with."""
+    if store and precision not in (ANY_PRECISION, store.precision):
+        problem = f"these features were made with --precision {store.precision}, not {precision}"
+        raise UserError(problem, "Write to another file, or leave out --precision.", store.path)
+    return store.precision if store else precision
+
+
+class _Shards:
+    """The photos that are on their way into a store."""
+
+    def __init__(self, output: Path, encoder: str, precision: str) -> None:
+        self.encoder, self.precision = encoder, precision
+        self.places: dict[str, tuple[Path, int]] = {}  # by digest
+        self._folder = output.with_name(f"{output.name}.partial")
+        self._open = lru_cache(maxsize=8)(FeatureStore)  # there may be more than a process can have open
+        for path in self._folder.glob("shard-*.h5"):
+            self._note(path)
+
+    def add(self, photos: Iterable[StoredPhoto]) -> None:
+        for shard in chunks(photos, PHOTOS_PER_SHARD):
+            path = self._folder / f"shard-{uuid.uuid4().hex}.h5"
+            write_store(path, self.encoder, shard, self.precision)
+            self._note(path)
+
+    def photo(self, digest: str) -> StoredPhoto:
+        path, row = self.places[digest]
+        return self._open(path).photo(row)
+
+    def remove(self) -> None:
+        self._open.cache_clear()
+        for path in self._folder.glob("*shard-*.h5*"):
+            path.unlink()
+        with suppress(OSError):
+            self._folder.rmdir()
+
+    def _note(self, path: Path) -> None:
+        shard = open_store(path, self.encoder)
+        if self.precision in (ANY_PRECISION, shard.precision):
+            self.places |= {digest: (path, row) for row, digest in enumerate(shard.digests)}
+
+
+def _update(
+    found: Sequence[Photo], output: Path, old: FeatureStore | None, shards: _Shards, keep_others: bool
+) -> Extraction:
     result = Extraction()
     photos = _digest_photos(found, result)
-    shard_folder = output.with_name(f"{output.name}.partial")
-    old = open_stores([output] if output.exists() else [], encoder)
-    known = _rows_by_digest(old + open_stores(shard_folder.glob("shard-*.h5"), encoder))
+    before = dict(zip(old.names, old.digests, strict=True)) if old else {}
+    rows = {digest: row for row, digest in enumerate(old.digests)} if old else {}
+    if new := {digest: photo for photo, digest in photos if digest not in rows and digest not in shards.places}:
+        shards.add(_features_of(new, shards.encoder, shards.precision, result))
 
-    new = {digest: photo for photo, digest in photos if digest not in known}
-    if new:
-        for shard in chunks(_encode(new, encoder, result), PHOTOS_PER_SHARD):
-            shard_path = shard_folder / f"shard-{uuid.uuid4().hex}.h5"
-            write_store(shard_path, encoder, shard)
-            known |= _rows_by_digest([FeatureStore(shard_path)])
-
-    before = {name: digest for store in old for name, digest in zip(store.names, store.digests, strict=True)}
-    done = {photo.name: digest for photo, digest in photos if digest in known}
+    done = {photo.name: digest for photo, digest in photos if digest in rows or digest in shards.places}
     result.reused = len(done) - result.encoded
-    wanted = dict(before) if keep_others else {}
-    for photo in found:
-        wanted.pop(photo.name, None)  # a photo that has become unreadable must not keep its old features
-    wanted |= done
-    if not wanted:
+    given = {photo.name for photo in found}  # a photo that has become unreadable must not keep its old features
+    others = {name: digest for name, digest in before.items() if name not in given} if keep_others else {}
+    if not (wanted := others | done):
         raise result.failures[0]
-    if wanted != before:
-        write_store(output, encoder, _gather(wanted, known))
-    for shard_path in shard_folder.glob("*shard-*.h5*"):
-        shard_path.unlink()
-    with contextlib.suppress(OSError):
-        shard_folder.rmdir()
+
+    def stored(name: str) -> StoredPhoto:
+        digest = wanted[name]
+        photo = old.photo(rows[digest]) if old and digest not in shards.places else shards.photo(digest)
+        return photo._replace(name=name)
+
+    if old and keep_others and before.items() <= wanted.items():
+        if added := [name for name in done if name not in before]:
+            # Copies of its own photos, which cannot be read from the store while it is amended.
+            shards.add(stored(name) for name in added if wanted[name] not in shards.places)
+            add_to_store(old, map(stored, added))
+    elif list(wanted.items()) != list(before.items()):
+        if not keep_others and (twin := _cached_twin(wanted, shards)):
+            twin.share_as(output)
+        else:
+            write_store(output, shards.encoder, map(stored, wanted), shards.precision)
     return result
+
+
+def _cached_twin(wanted: dict[str, str], shards: _Shards) -> FeatureStore | None:
+    """Corpora that need the same photos share one file."""
+    content = shards.precision, list(wanted), list(wanted.values())
+    alike = (store for store in cached_stores(shards.encoder) if len(store) == len(wanted))
+    return next((store for store in alike if (store.precision, store.names, store.digests) == content), None)
 
 
 def _digest_photos(photos: Sequence[Photo], result: Extraction) -> list[tuple[Photo, str]]:
@@ -97,37 +168,26 @@ def _digest_photos(photos: Sequence[Photo], result: Extraction) -> list[tuple[Ph
     return list(by_name.values())
 
 
-def open_stores(paths: Iterable[Path], encoder: str) -> list[FeatureStore]:
-    stores = [FeatureStore(path) for path in paths]
-    for store in stores:
-        if store.encoder != encoder:
-            raise UserError(
-                f"these features come from the encoder {store.encoder!r}, not {encoder!r}",
-                f"Write to another file, or pass --encoder {store.encoder}.",
-                store.path,
-            )
-    return stores
+def _features_of(photos: dict[str, Photo], encoder: str, precision: str, result: Extraction) -> Iterator[StoredPhoto]:
+    cache, unknown = FeatureCache(encoder, precision), {}
+    for digest, photo in photos.items():
+        if regions := cache.get(digest):
+            yield StoredPhoto(photo.name, digest, *regions)
+        else:
+            unknown[digest] = photo
+    if unknown:
+        yield from _encode(unknown, encoder, precision, result)
 
 
-def _rows_by_digest(stores: list[FeatureStore]) -> dict[str, tuple[Path, int]]:
-    return {digest: (store.path, row) for store in stores for row, digest in enumerate(store.digests)}
-
-
-def _encode(photos: dict[str, Photo], encoder: str, result: Extraction) -> Iterator[StoredPhoto]:
+def _encode(photos: dict[str, Photo], encoder: str, precision: str, result: Extraction) -> Iterator[StoredPhoto]:
     outcomes = encode_regions(load_encoder(encoder), photos.values())
     with Progress(f"encoding with {encoder}", len(photos), "photos") as progress:
         for (digest, photo), (_, outcome) in zip(photos.items(), outcomes, strict=True):
             progress.advance()
             if isinstance(outcome, UserError):
                 result.failures.append(outcome)
+            elif digest_if_readable(photo) != digest:  # or its new features would stand for its old content
+                result.failures.append(UserError("this photo changed meanwhile", "Repeat the command.", photo.path))
             else:
                 result.encoded += 1
                 yield StoredPhoto(photo.name, digest, *outcome)
-
-
-def _gather(wanted: dict[str, str], known: dict[str, tuple[Path, int]]) -> Iterator[StoredPhoto]:
-    # A few stores stay open at a time: there may be more shards than a process can have open files.
-    open_store = lru_cache(maxsize=8)(FeatureStore)
-    for name, digest in wanted.items():
-        path, row = known[digest]
-        yield open_store(path).photo(row)._replace(name=name)

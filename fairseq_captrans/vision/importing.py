@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
@@ -11,8 +12,8 @@ from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import only_writer
 from fairseq_captrans.support.progress import Progress
 from fairseq_captrans.vision.bottom_up import Imported, find_feature_files, read_features
-from fairseq_captrans.vision.extract import Extraction, open_stores
-from fairseq_captrans.vision.store import FeatureStore, StoredPhoto, write_store
+from fairseq_captrans.vision.extract import Extraction, open_store
+from fairseq_captrans.vision.store import FeatureStore, StoredPhoto, add_to_store, write_store
 
 MOST_FAILURES = 100  # the published files have a few damaged lines; a file with this many is of another kind
 
@@ -21,14 +22,27 @@ def import_features(paths: Sequence[Path], output: Path, encoder: str) -> Extrac
     """Add the bottom-up features at `paths`, files or folders, to the store `output`."""
     files, result = find_feature_files(paths), Extraction()
     with only_writer(output):
-        old = open_stores([output] if output.exists() else [], encoder)
+        old = [open_store(output, encoder)] if output.exists() else []
         new = _new_photos(_readable(files, result), old, result)
         if first := next(new, None):
-            kept = (store.photo(row) for store in old for row in range(len(store)))
-            write_store(output, encoder, chain(kept, [first], new))
+            if old:
+                _add_at_once(old[0], chain([first], new))
+            else:
+                write_store(output, encoder, chain([first], new))
         elif not result.reused:
             raise result.failures[0]
     return result
+
+
+def _add_at_once(store: FeatureStore, photos: Iterator[StoredPhoto]) -> None:
+    """They gather in a file of their own, since reading them may take hours, and the store's readers would wait."""
+    gathered = store.path.with_name(f".{store.path.name}.imported")
+    try:
+        write_store(gathered, store.encoder, photos)
+        with closing(FeatureStore(gathered)) as new:
+            add_to_store(store, map(new.photo, range(len(new))))
+    finally:
+        gathered.unlink(missing_ok=True)
 
 
 def _readable(files: list[Path], result: Extraction) -> Iterator[Imported]:

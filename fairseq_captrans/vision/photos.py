@@ -11,7 +11,7 @@ from pathlib import Path
 from PIL.Image import Image
 
 from fairseq_captrans.support.errors import UserError
-from fairseq_captrans.support.files import file_digest
+from fairseq_captrans.support.memo import remembered_digest
 from fairseq_captrans.support.progress import say
 from fairseq_captrans.vision.names import PHOTO_SUFFIXES, Box
 
@@ -54,7 +54,7 @@ def content_digest(photo: Photo) -> str:
     try:
         if not photo.path.is_file():
             raise OSError("it is not an ordinary file")
-        digest = file_digest(photo.path)
+        digest = remembered_digest(photo.path)
     except OSError as error:
         raise unreadable(photo.path, error) from error
     if photo.box is None:

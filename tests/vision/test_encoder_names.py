@@ -3,11 +3,11 @@ import re
 
 import pytest
 
-from fairseq_captrans.corpus.catalog import cache_path
 from fairseq_captrans.corpus.config import read_corpus
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.vision.encoder_names import ENCODERS, EncoderKind, HubModel, is_grid, resolve_encoder, source_of
 from fairseq_captrans.vision.encoders import load_encoder
+from fairseq_captrans.vision.feature_cache import cache_path
 from fairseq_captrans.vision.weights_file import find_weights
 from tests.helpers import write_lines
 

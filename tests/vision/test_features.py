@@ -67,7 +67,7 @@ def test_a_detectors_boxes_stay_with_their_photos_when_more_are_added(tmp_path, 
         def encode(self, pixels):
             return [Regions(np.ones((len(photo), 2)), np.full((len(photo), 4), len(photo) / 64)) for photo in pixels]
 
-    monkeypatch.setattr(extract, "load_encoder", lambda _: Finder())
+    monkeypatch.setattr(extract, "load_encoder", lambda *_: Finder())
     extract_features([folder], tmp_path / "f.h5", "detr")
     write_photo(folder / "2.png", 2, size=(8, 32))
     write_photo(folder / "new.png", 9, size=(8, 8))

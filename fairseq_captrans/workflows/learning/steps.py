@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from fairseq_captrans.corpus.catalog import build_catalog
+from fairseq_captrans.corpus.catalog import photos_other_than
 from fairseq_captrans.corpus.config import read_corpus
 from fairseq_captrans.corpus.summary import Summary, describe
 from fairseq_captrans.corpus.survey import take_survey
@@ -17,8 +17,8 @@ from fairseq_captrans.inference.captioner import Captioner
 from fairseq_captrans.report.page import report
 from fairseq_captrans.stored.manifest import CAPTIONS_OF, read_manifest
 from fairseq_captrans.stored.run_folder import has_trained, read_run_record
+from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import only_writer
-from fairseq_captrans.support.parallel import chunks
 from fairseq_captrans.support.progress import Progress, say
 from fairseq_captrans.support.results_file import results_file
 from fairseq_captrans.workflows.learning.checks import check_models, check_request
@@ -26,8 +26,6 @@ from fairseq_captrans.workflows.learning.corpus_file import wanted_corpus, write
 from fairseq_captrans.workflows.learning.corrections import keep_corrections
 from fairseq_captrans.workflows.learning.project import Project, Request
 from fairseq_captrans.workflows.preparing import prepare_with_teachers
-
-PHOTOS_A_BATCH = 128
 
 
 class Outcome(NamedTuple):
@@ -94,19 +92,19 @@ def _hand_over(project: Project) -> list[str]:
 
 
 def _caption_the_others(project: Project) -> int:
-    """From the features that are there already, so that no photo is encoded twice."""
+    """The captions are surveyed anew, since some may have been corrected while the model trained."""
     corpus = read_corpus(project.corpus)
     survey = take_survey(corpus)
-    catalog, captioner = build_catalog(corpus, survey), Captioner.load(project.run)
     written = survey.captioned["triplets"] | survey.captioned[CAPTIONS_OF["target"]] | survey.held_out_photos
-    captioned = {catalog.places.get(name) for name in written}
-    places = [place for place, photo in catalog.files.items() if place not in captioned and photo.box is None]
-    captions = []
-    with Progress("captioning", len(places), "photos") as progress:
-        for batch in chunks(places, PHOTOS_A_BATCH):
-            captions += captioner.caption([catalog.features(place) for place in batch])
-            progress.advance(len(batch))
+    photos, captions = photos_other_than(written, corpus, survey), []
+    with Progress("captioning", len(photos), "photos") as progress:
+        for photo, outcome in Captioner.load(project.run, cache=True).stream(photos):
+            if isinstance(outcome, UserError):
+                say(f"warning: {photo.path} gets no caption: {outcome.problem}")
+            else:
+                captions.append((photo.name, outcome))
+            progress.advance()
     with results_file(project.captions, overwrite=False) as file:
         file.write("\ufeff")  # or Excel would not take it for UTF-8
-        write_captions(zip((catalog.names[place] for place in places), captions, strict=True), "csv", file)
-    return len(places)
+        write_captions(captions, "csv", file)
+    return len(captions)
