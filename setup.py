@@ -101,7 +101,7 @@ setup(
         "xopen>=2",
     ],
     extras_require={
-        "encoders": ["transformers>=5", "sentencepiece"],
+        "encoders": ["transformers>=5", "sentencepiece", "onnx>=1.16", "onnxruntime>=1.20"],
         # Apart, because torchvision works only beside the one build of torch that it was made for.
         "vision": ["timm>=1.0.15", "torchvision>=0.21"],
         "teachers": ["transformers>=5", "sentencepiece", "ctranslate2>=4.5", "openai>=1.60"],

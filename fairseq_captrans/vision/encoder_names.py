@@ -13,6 +13,7 @@ from fairseq_captrans.vision.weights_file import DIGITS, remember_weights
 
 DEFAULT_ENCODER = "siglip"
 IMPORTED = "bottom-up"
+SIDE = 224  # of the square that SigLIP and DINOv2 see
 
 
 class HubModel(NamedTuple):
@@ -28,6 +29,8 @@ class EncoderKind(NamedTuple):
     is_grid: bool = False
     leads_with_pooled: bool = False  # its first region stands for the whole photo
     has_text_tower: bool = False
+    converter: str | None = None  # the function of conversion/towers.py that writes it in int8
+    resample: str = "bicubic"  # Pillow's filter, as in its training
     written_endings: tuple[str, ...] = ("",)
     stored_ending: str = ""  # a pattern. A name may come from a stranger's checkpoint, so it holds no path or address
 
@@ -40,12 +43,23 @@ ENCODERS = {
         is_grid=True,
         leads_with_pooled=True,
         has_text_tower=True,
+        converter="write_siglip",
+    ),
+    "siglip2": EncoderKind(
+        "siglip:SiglipEncoder",
+        HubModel("google/siglip2-base-patch16-224", "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"),
+        is_grid=True,
+        leads_with_pooled=True,
+        has_text_tower=True,
+        converter="write_siglip",
+        resample="bilinear",
     ),
     "dinov2": EncoderKind(
         "dinov2:Dinov2Encoder",
         HubModel("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
         is_grid=True,
         leads_with_pooled=True,
+        converter="write_dinov2",
     ),
     "detr": EncoderKind(
         "detr:DetrEncoder", HubModel("facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b")
@@ -112,6 +126,10 @@ def leads_with_pooled(name: str) -> bool:
 
 def has_text_tower(name: str) -> bool:
     return _find(name).has_text_tower
+
+
+def has_int8(name: str) -> bool:
+    return _find(name).converter is not None
 
 
 def as_file_name(name: str) -> str:

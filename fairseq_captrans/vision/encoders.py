@@ -14,7 +14,9 @@ from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.parallel import chunks, map_ahead
 from fairseq_captrans.vision.encoder_names import kind_of
 from fairseq_captrans.vision.images import open_photo
+from fairseq_captrans.vision.int8 import Int8Encoder
 from fairseq_captrans.vision.photos import Photo
+from fairseq_captrans.vision.precision import precision_for
 from fairseq_captrans.vision.regions import Regions
 
 BATCH_SIZE = 16
@@ -30,15 +32,19 @@ class Encoder(Protocol):
         """The regions of each resized photo."""
 
 
-def load_encoder(name: str) -> Encoder:
-    """The encoder that a stored name stands for."""
+def load_encoder(name: str, precision: str = "auto") -> Encoder:
+    """The encoder that a stored name stands for, in one of `PRECISIONS`."""
     if (builder := kind_of(name).builder) is None:
         raise UserError(
             f"{name} features are imported, and their detector is not here to encode new photos",
             "A model that reads them can be scored with `captrans evaluate`. "
             "To caption new photos, train one with another encoder, such as siglip or detr.",
         )
-    return pkgutil.resolve_name(f"{__package__}.{builder}")(name)  # only now, since most of them import torch
+    if (precision := precision_for(name, precision)) == "int8":
+        return Int8Encoder(name)
+    encoder = pkgutil.resolve_name(f"{__package__}.{builder}")(name)  # only now, since most of them import torch
+    encoder.precision = precision
+    return encoder
 
 
 def encode_photos(encoder: Encoder, photos: Iterable[Photo]) -> Iterator[tuple[Photo, np.ndarray | UserError]]:

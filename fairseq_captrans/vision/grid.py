@@ -13,6 +13,7 @@ from PIL import Image
 from torch import Tensor
 
 from fairseq_captrans.support.hardware import autocast, best_device
+from fairseq_captrans.vision.encoder_names import SIDE
 from fairseq_captrans.vision.regions import Regions
 
 GRID = 6
@@ -20,17 +21,19 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class GridEncoder(ABC):
-    def __init__(self, model: torch.nn.Module, size: tuple[int, int] = (224, 224)) -> None:
-        self._device, self._size = best_device(), size
+    precision = "auto"
+
+    def __init__(self, model: torch.nn.Module, size: tuple[int, int] = (SIDE, SIDE), resample: str = "bicubic") -> None:
+        self._device, self._size, self._resample = best_device(), size, Image.Resampling[resample.upper()]
         self._model = model.to(self._device).eval()
 
     def resize(self, image: Image.Image) -> np.ndarray:
         """Squeezed, not cropped: a caption may speak of what is at the edge."""
-        return np.asarray(image.resize(self._size, Image.Resampling.BICUBIC))
+        return np.asarray(image.resize(self._size, self._resample))
 
     @torch.inference_mode()
     def encode(self, pixels: Sequence[np.ndarray]) -> list[Regions]:
-        with autocast(self._device):
+        with autocast(self._device, self.precision):
             features = self._features(torch.from_numpy(np.stack(pixels)).to(self._device).permute(0, 3, 1, 2))
         return [Regions(photo) for photo in features.half().cpu().numpy()]
 

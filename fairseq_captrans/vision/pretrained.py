@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import importlib
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
-
-import torch
+from dataclasses import dataclass
+from itertools import count, takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from fairseq_captrans.support.errors import UserError, first_line
 from fairseq_captrans.support.quiet import quiet_transformers
 from fairseq_captrans.vision.encoder_names import HubModel
 
-_EXTRAS = {"transformers": "encoders", "sentencepiece": "encoders", "timm": "vision", "torchvision": "vision"}
+if TYPE_CHECKING:
+    import torch
+
+_EXTRAS = {
+    **dict.fromkeys(["transformers", "sentencepiece", "onnx", "onnxruntime"], "encoders"),
+    **dict.fromkeys(["timm", "torchvision"], "vision"),
+}
 
 
 def require(package: str, name: str | None = None) -> Any:
@@ -52,3 +60,33 @@ def load_transformer(class_name: str, source: HubModel, **options: Any) -> torch
         problem = f"this release of transformers finds no {missing[0]} in {repository}"
         raise UserError(problem, "Run `pip install --upgrade transformers`.")
     return model.eval()
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A model's weights under their published names. The file is mapped, so only those that are used are read."""
+
+    file: Any
+    config: dict[str, Any]  # its config.json, which leaves out what is the default
+    prefix: str = ""
+
+    @classmethod
+    def of(cls, source: HubModel) -> Weights:
+        from safetensors import safe_open
+
+        repository, revision = source
+        fetch = require("transformers", "utils").cached_file
+        with downloading(str(repository)):
+            config = json.loads(Path(fetch(repository, "config.json", revision=revision)).read_bytes())
+            return cls(safe_open(fetch(repository, "model.safetensors", revision=revision), "pt"), config)
+
+    def __getitem__(self, name: str) -> torch.Tensor:
+        return self.file.get_tensor(self.prefix + name)
+
+    def under(self, name: str) -> Weights:
+        return Weights(self.file, self.config, f"{self.prefix}{name}.")
+
+    def numbered(self, name: str) -> list[Weights]:
+        """Those under `name.0`, those under `name.1`, and so on."""
+        names, parts = self.file.keys(), (self.under(f"{name}.{number}") for number in count())
+        return list(takewhile(lambda part: any(own.startswith(part.prefix) for own in names), parts))

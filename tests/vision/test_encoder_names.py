@@ -56,12 +56,12 @@ def test_a_stored_name_cannot_point_at_a_file_or_a_repository(name):
 
 
 def test_one_entry_makes_an_encoder_known_and_no_other_is_built_in_its_place(monkeypatch):
-    with pytest.raises(UserError, match="unknown encoder 'siglip2'"):
-        load_encoder("siglip2")
-    assert (is_grid("siglip2"), source_of("siglip2").repository) == (False, None)
-    monkeypatch.setitem(ENCODERS, "siglip2", EncoderKind("pixels:PixelEncoder", HubModel("a/b"), is_grid=True))
-    assert type(load_encoder(resolve_encoder("siglip2"))).__name__ == "PixelEncoder"
-    assert (is_grid("siglip2"), source_of("siglip2").repository) == (True, "a/b")
+    with pytest.raises(UserError, match="unknown encoder 'siglip9'"):
+        load_encoder("siglip9")
+    assert (is_grid("siglip9"), source_of("siglip9").repository) == (False, None)
+    monkeypatch.setitem(ENCODERS, "siglip9", EncoderKind("pixels:PixelEncoder", HubModel("a/b"), is_grid=True))
+    assert type(load_encoder(resolve_encoder("siglip9"))).__name__ == "PixelEncoder"
+    assert (is_grid("siglip9"), source_of("siglip9").repository) == (True, "a/b")
     assert source_of("timm:resnet18.a1_in1k") == ("timm/resnet18.a1_in1k", None)
 
 
