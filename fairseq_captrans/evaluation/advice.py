@@ -45,6 +45,8 @@ def _next_step(manifest: Manifest, teachers: Sequence[CreditedTeacher]) -> str:
                 f"a describer, and a translator into {target!r}: name them in [teachers], or give them to `learn`. "
                 "If no model knows the language, add [[translations]] of sentences that read like captions."
             )
+    if rows("texts") and base_language(target) == "en" and not rows(TRANSLATED_CAPTIONS):
+        return "a line [[uncaptioned]] in corpus.toml, so that photos take the [[texts]] that fit them."
     if rows(CAPTIONS_OF["pivot"]) and not rows(TRANSLATED_CAPTIONS):
         return f"a pretrained translator into {target!r} in [teachers], or [[translations]] that read like captions."
     return f"more captions in {target!r} that people have written or corrected."

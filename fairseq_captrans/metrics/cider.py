@@ -79,6 +79,26 @@ class CiderIndex(Cider):
         return 1000 / ORDERS * totals / np.maximum(self._counts, 1)
 
 
+class CiderPool(Cider):
+    """For finding, in any group of the same sentences, those that say what the others say."""
+
+    def __init__(self, sentences: Sequence[Words]) -> None:
+        from scipy.sparse import csr_array
+
+        super().__init__([[words] for words in sentences])
+        columns = {gram: column for column, gram in enumerate(self._photos_with)}
+        rows = [{columns[gram]: weight / norm for gram, weight, norm in self._weighted(words)} for words in sentences]
+        ends = np.cumsum([0, *map(len, rows)])
+        values, places = [value for row in rows for value in row.values()], [place for row in rows for place in row]
+        self._vectors = csr_array((values, places, ends), shape=(len(rows), len(columns)), dtype=np.float32)
+
+    def by_agreement(self, group: Sequence[int]) -> list[int]:
+        """The numbers of `group`, by their CIDEr against all of it, unclipped and whatever their lengths."""
+        vectors = self._vectors[list(group)]
+        agreement = (vectors @ vectors.sum(axis=0)).round(4)  # so that equals keep their order
+        return [group[place] for place in np.argsort(-agreement, kind="stable")]
+
+
 def _grams(words: Words) -> list[Gram]:
     orders = range(1, ORDERS + 1)
     return [tuple(words[start : start + order]) for order in orders for start in range(len(words) - order + 1)]

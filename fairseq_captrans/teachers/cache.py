@@ -47,6 +47,21 @@ def count_faults(drafts: Iterable[Draft]) -> Counter[str]:
     return Counter(draft.fault for draft in drafts if draft.fault)
 
 
+def checked_faults(drafts: Sequence[Draft], role: str, name: str) -> Counter[str]:
+    """As `count_faults`, but it refuses a teacher of no use, and warns of answers that a second try may bring."""
+    faults = count_faults(drafts)
+    again = "Repeat the command to ask again." if any(draft.passing for draft in drafts) else ""
+    if faults.total() == len(drafts):
+        raise UserError(f"{name} gave no usable answer ({in_words(faults)})", again or f"Choose another {role}.")
+    if again:
+        say(f"warning: the {role} left some questions unanswered. {again}")
+    return faults
+
+
+def in_words(faults: Counter[str]) -> str:
+    return "; ".join(f"{count:,}: {fault}" for fault, count in faults.most_common())
+
+
 def _digest(photo: Photo) -> str | None:
     try:
         return content_digest(photo)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from fairseq_captrans.corpus.lesson import Lesson
+from fairseq_captrans.metrics.cider import CiderPool, Words
 from fairseq_captrans.stored.teachers import Author
 from fairseq_captrans.teachers.chat_describer import Examples
 from fairseq_captrans.teachers.language_check import is_english
@@ -43,10 +45,16 @@ class Lenders:
         assert self._tower
         return similarity.fits(self._lesson.vectors(places), self._tower.embed(sentences)).tolist()
 
-    def fitting(self, places: Sequence[int], sentences: Sequence[str], count: int) -> list[list[int]]:
-        """For each photo, the numbers of up to `count` sentences."""
+    def fitting(self, places: Sequence[int], sentences: dict[str, Words], count: int) -> list[list[int]]:
+        """For each photo, the numbers of up to `count` sentences. Each is given as the tower reads it, with its words.
+
+        The sentence that fits best is seldom true in every detail. What many that fit well have in common mostly is.
+        """
         assert self._tower
-        return similarity.fitting_sentences(self._lesson.vectors(places), self._tower.embed(sentences), count)
+        shortlist = max(count, round(math.sqrt(len(sentences)) / 2))
+        photos, vectors = self._lesson.vectors(places), self._tower.embed(list(sentences))
+        pool = CiderPool(list(sentences.values()))
+        return [pool.by_agreement(rows)[:count] for rows in similarity.fitting_sentences(photos, vectors, shortlist)]
 
     def nearest_captions(self, places: Sequence[int], count: int) -> list[list[str]]:
         """For each photo, people's captions of the photos most like it, the closest first."""

@@ -63,8 +63,8 @@ def neighbours(
 def fitting_sentences(photos: np.ndarray, sentences: np.ndarray, count: int) -> list[list[int]]:
     """For each photo, up to `count` rows of `sentences` that fit it, the best first."""
     photos = unit(photos)
-    # Without the mean photo, a sentence that suits any photo a little does not win them all.
-    best = closest(photos - photos.mean(axis=0) * (len(photos) > 1), sentences, count)
+    # With all of the mean photo, a sentence that suits any photo would win them all. With none, long ones would.
+    best = closest(photos - photos.mean(axis=0) / 2, sentences, count)
     return [rows[fits(photo, sentences[rows])].tolist() for photo, rows in zip(photos, best, strict=True)]
 
 

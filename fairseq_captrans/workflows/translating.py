@@ -12,7 +12,7 @@ from fairseq_captrans.corpus.rows import CorpusRow, sources
 from fairseq_captrans.formats.authorship import WRITTEN_BY, machine_mark
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.progress import say
-from fairseq_captrans.teachers.cache import count_faults, translate_all
+from fairseq_captrans.teachers.cache import checked_faults, in_words, translate_all
 from fairseq_captrans.teachers.protocols import Draft
 from fairseq_captrans.teachers.translators import is_chat_model, load_translator
 from fairseq_captrans.workflows.teaching_pairs import TeachingPairs, read_teaching_pairs
@@ -37,7 +37,8 @@ def translate_captions(
         teacher, languages, url=url, tune=tune, prefix=prefix, beam_size=beam_size, **shown._asdict()
     )
     drafts = translate_all(translator, [row.texts[0] for row in rows])
-    _report_faults(drafts, teacher)
+    if faults := checked_faults(drafts, "translator", teacher):
+        say(f"warning: {faults.total():,} captions have no translation ({in_words(faults)})")
     return [
         {"image": rows[n].photo, "caption": drafts[n].text, "pivot": rows[n].texts[0], "score": drafts[n].score}
         | {WRITTEN_BY: machine_mark(drafts[n].text)}
@@ -60,13 +61,3 @@ def _pivot_captions(corpus: Corpus) -> list[CorpusRow]:
     if found := [row._replace(texts=(row.texts[0].strip(),)) for row in rows if row.texts[0].strip()]:
         return found
     raise UserError("there are no captions to translate", f"Add [[captions]] in {corpus.pivot!r}.", corpus.path)
-
-
-def _report_faults(drafts: Sequence[Draft], teacher: str) -> None:
-    faults = count_faults(drafts)
-    reasons = "; ".join(f"{count:,}: {fault}" for fault, count in faults.most_common())
-    again = "Repeat the command to ask for them again." if any(draft.passing for draft in drafts) else ""
-    if faults.total() == len(drafts):
-        raise UserError(f"{teacher} translated no caption ({reasons})", again or "Choose another teacher.")
-    if faults:
-        say(f"warning: {faults.total():,} captions have no translation ({reasons}). {again}".strip())

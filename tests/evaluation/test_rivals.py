@@ -56,3 +56,10 @@ def test_english_is_advised_no_translator(tiny_data):
     english = replace(manifest, pivot="de", target="en", tables=tables)
     _, helps = advice(english, [CreditedTeacher("neighbours", "", None, 1)])
     assert ("a describer" in helps, "translator" in helps) == (True, False)
+
+
+def test_english_texts_that_no_photo_took_are_pointed_out(tiny_data):
+    manifest = read_manifest(tiny_data)
+    tables = dict.fromkeys(["pivot_captions", "texts"], manifest.tables["triplets"])
+    assert "[[uncaptioned]]" in advice(replace(manifest, pivot="de", target="en", tables=tables), [])[1]
+    assert "[[uncaptioned]]" not in advice(replace(manifest, tables=tables), [])[1]

@@ -136,6 +136,17 @@ def test_a_photo_whose_caption_is_left_blank_counts_as_uncaptioned(folder):
     assert "red2" in folder.drafts()
 
 
+def test_of_the_sentences_that_fit_a_photo_it_takes_those_that_agree(folder, tower, monkeypatch):
+    monkeypatch.setattr(drafting, "SENTENCES_A_PHOTO", 1)
+    red = ["Der Zaun brennt lichterloh.", "Die Wand ist rot.", "Die Wand ist alt.", "Das Haus ist rot."]
+    pairs = [(f"It is red, take {number}.", text) for number, text in enumerate(red)]
+    pairs += [(f"Taxes rise by {number}.", f"Steuern steigen um {number}.") for number in range(60)]
+    for side, name in enumerate(["pairs.en", "pairs.de"]):
+        write_lines(folder.path / name, *(pair[side] for pair in [pairs[-1], *pairs[:-1]]))  # the first is set aside
+    folder.prepare(UNCAPTIONED, PAIRS)
+    assert folder.drafts()["red2"] == ["Die Wand ist rot."]
+
+
 def test_without_any_caption_photos_take_the_translations_of_sentences_that_fit(folder, tower):
     write_lines(folder.path / "pairs.en", "Taxes fall.", "Taxes.", *(f"A {colour} wall." for colour in COLOURS), "No.")
     write_lines(folder.path / "pairs.de", "Steuern.", "Ja.", *(f"Es ist {word}." for word in COLOURS.values()), "Nein.")

@@ -102,4 +102,4 @@ def test_a_job_with_nothing_but_faults_is_refused(project, captrans, asked, monk
     monkeypatch.setattr(translating, "translate_all", lambda _, given: [Draft("", fault="cut off")] * len(given))
     project.prepare()
     refusal = captrans("translate", project.folder / "corpus.toml", "--teacher", "some/model", status=2).stderr
-    assert "translated no caption (3: cut off)" in refusal
+    assert "gave no usable answer (3: cut off)" in refusal

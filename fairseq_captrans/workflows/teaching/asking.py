@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from itertools import compress
 from typing import NamedTuple
 
 from fairseq_captrans.corpus.lesson import Lesson
 from fairseq_captrans.stored.teachers import Author
-from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.progress import say
-from fairseq_captrans.teachers.cache import count_faults, describe_all, translate_all
+from fairseq_captrans.teachers.cache import checked_faults, describe_all, translate_all
 from fairseq_captrans.teachers.describers import load_describer
 from fairseq_captrans.teachers.language_check import is_english
 from fairseq_captrans.teachers.lenders import Lenders
-from fairseq_captrans.teachers.protocols import Draft, Translator
+from fairseq_captrans.teachers.protocols import Translator
 from fairseq_captrans.workflows.teaching.named_teachers import NamedTeachers
 from fairseq_captrans.workflows.translating import surest
 
@@ -49,7 +47,7 @@ def describe(
     describer = load_describer(named.describer, language, url=keys.url, examples=examples)
 
     drafts = describe_all(describer, [files[place] for place in places])
-    dropped += _checked_faults("describer", named.describer, drafts)
+    dropped += checked_faults(drafts, "describer", named.describer)
     texts = {place: draft.text for place, draft in zip(places, drafts, strict=True) if not draft.fault}
     if lenders.tower_reads(language):
         fit = lenders.fit(list(texts), list(texts.values()))
@@ -70,7 +68,7 @@ def translate_surest(translator: Translator, captioned: Captioned, dropped: Coun
     if not captioned:
         return []
     drafts = translate_all(translator, [str(sentence.pivot) for _, sentence in captioned])
-    faults, kept = _checked_faults("translator", translator.credit.name, drafts), surest(drafts, TRANSLATIONS_KEPT)
+    faults, kept = checked_faults(drafts, "translator", translator.credit.name), surest(drafts, TRANSLATIONS_KEPT)
     dropped += faults
     dropped["it is among the least sure"] += len(drafts) - len(kept) - faults.total()
     author = Author("translator", *translator.credit)
@@ -88,14 +86,3 @@ def in_the_target(translator: Translator | None, on_valid: Captioned) -> dict[in
         drafts = translate_all(translator, list(pivots.values()))
         texts |= {row: draft.text for row, draft in zip(pivots, drafts, strict=True)}
     return {row: text for row, text in texts.items() if text}
-
-
-def _checked_faults(role: str, name: str, drafts: Sequence[Draft]) -> Counter[str]:
-    faults = count_faults(drafts)
-    again = "Repeat the command to ask again." if any(draft.passing for draft in drafts) else ""
-    if faults.total() == len(drafts):
-        reasons = "; ".join(f"{count:,}: {fault}" for fault, count in faults.most_common())
-        raise UserError(f"{name} gave no usable answer ({reasons})", again or f"Choose another {role}.")
-    if again:
-        say(f"warning: the {role} left some questions unanswered. {again}")
-    return faults

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from fairseq_captrans.corpus.drafts import DraftRow, Drafts
 from fairseq_captrans.corpus.lesson import Lesson
+from fairseq_captrans.corpus.tokenize import plain_line
 from fairseq_captrans.support.progress import say
 from fairseq_captrans.teachers.lenders import MOST_SENTENCES, NEIGHBOURS, Lenders
 from fairseq_captrans.teachers.protocols import Translator
@@ -84,7 +85,7 @@ class _Drafting:
         matches_texts = self._tower_reads_texts and not self._stays_in_pivot
         places = list(lesson.uncaptioned)
         if matches_texts and not self._named.translator:
-            places += dict.fromkeys(place for place, _ in lesson.pivot_captions)
+            places = list(dict.fromkeys([*places, *(place for place, _ in lesson.pivot_captions)]))
         if not places:
             return []
         offered = list(described)
@@ -100,7 +101,8 @@ class _Drafting:
         by_key = {key: sentence for sentence in offered if (key := self._as_the_tower_reads(sentence))}
         if not by_key:
             return []
-        sentences, found = list(by_key.values()), self._lenders.fitting(places, list(by_key), SENTENCES_A_PHOTO)
+        words = {key: self._words(sentence) for key, sentence in by_key.items()}
+        sentences, found = list(by_key.values()), self._lenders.fitting(places, words, SENTENCES_A_PHOTO)
         own = {(row.place, row.text) for row in self._drafts.rows}
         return [
             (place, sentence._replace(authors=(*sentence.authors, self._lenders.tower)))
@@ -113,6 +115,11 @@ class _Drafting:
         if sentence.pivot and self._lenders.tower_reads(self._corpus.pivot):
             return sentence.pivot
         return sentence.target if self._lenders.tower_reads(self._corpus.target) else None
+
+    def _words(self, sentence: Sentence) -> list[str]:
+        if sentence.target:
+            return plain_line(sentence.target, self._corpus.target).split()
+        return plain_line(str(sentence.pivot), self._corpus.pivot).split()
 
     def _borrow(self) -> Captioned:
         """The last resort, for the photos that still have nothing."""
