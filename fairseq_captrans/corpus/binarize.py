@@ -14,7 +14,9 @@ from fairseq_captrans.corpus.tokenize import ROWS_PER_CHUNK, read_words
 from fairseq_captrans.modules.symbols import EOS, UNK
 from fairseq_captrans.stored.manifest import codes_file, dictionary_file
 from fairseq_captrans.support.parallel import chunks, map_on_every_core
+from fairseq_captrans.text.adopted import Tokenization
 from fairseq_captrans.text.subwords import Segmenter, segmenter
+from fairseq_captrans.text.words import join_words
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,16 @@ class BinaryText:
                 yield np.add.reduceat(values[ids], sizes.cumsum() - sizes)
 
 
-def binarize(words_file: Path, prefix: Path, language: str, vocabulary_size: int) -> BinaryText:
+def binarize(
+    words_file: Path, prefix: Path, language: str, vocabulary_size: int, adopted: Tokenization | None = None
+) -> BinaryText:
     """Append to `prefix`.bin, with the dictionary and the codes that lie beside them."""
     from fairseq.data import indexed_dataset  # not at the top: the workers need no torch
 
     dtype = indexed_dataset.best_fitting_int_dtype(vocabulary_size)
     path = Path(indexed_dataset.data_file_path(str(prefix)))
     dictionary = prefix.with_name(dictionary_file(language))
-    encode = partial(_encode_chunk, dictionary, language, dictionary.stat().st_mtime_ns)
+    encode = partial(_encode_chunk, dictionary, language, adopted, dictionary.stat().st_mtime_ns)
     all_sizes, token_counts = [], np.zeros(vocabulary_size, dtype=np.int64)
     # Whole chunks go straight to the file. fairseq's builder would take one sentence at a time, on one core.
     with path.open("ab") as file:
@@ -73,11 +77,13 @@ def write_indexes(texts: Iterable[BinaryText]) -> None:
             index.write(np.concatenate([part.sizes for part in parts]).tolist())
 
 
-def _encode_chunk(dictionary: Path, language: str, written_at: int, lines: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _encode_chunk(
+    dictionary: Path, language: str, adopted: Tokenization | None, written_at: int, lines: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
     ids_by_token, segment = _load(dictionary, language, written_at)
     ids, sizes = [], []
     for line in lines:
-        tokens = segment(line.split())
+        tokens = segment(adopted.split(join_words(line.split()), language) if adopted else line.split())
         ids += [ids_by_token.get(token, UNK) for token in tokens]
         ids.append(EOS)
         sizes.append(len(tokens) + 1)

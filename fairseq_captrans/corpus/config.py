@@ -10,7 +10,16 @@ from typing import Any
 from pydantic import Field, create_model
 
 from fairseq_captrans.corpus.named_sets import named_test_tables
-from fairseq_captrans.corpus.settings import PairKeys, PhotoKeys, ReadingKeys, Settings, Teachers, spelt_as
+from fairseq_captrans.corpus.settings import (
+    BOTH_LANGUAGES,
+    PairKeys,
+    PhotoKeys,
+    ReadingKeys,
+    Settings,
+    Teachers,
+    TranslationKeys,
+    spelt_as,
+)
 from fairseq_captrans.formats.source_file import SourceFile
 from fairseq_captrans.formats.toml_table import Paths, TomlTable, read_toml
 from fairseq_captrans.vision.names import tidy_name
@@ -18,7 +27,7 @@ from fairseq_captrans.vision.names import tidy_name
 TRAINING_KINDS = ("triplets", "captions", "translated_captions", "translations", "texts", "lexicon", "uncaptioned")
 HELD_OUT_KINDS = ("valid", "test")
 _PAIRED_KINDS = ("triplets", "translations", "lexicon")
-_KEYS_WITHOUT_PHOTOS = {"translations": PairKeys, "lexicon": PairKeys, "texts": ReadingKeys}
+_KEYS_WITHOUT_PHOTOS = {"translations": TranslationKeys, "lexicon": PairKeys, "texts": ReadingKeys}
 _USUAL_SPLITS = {"valid": ("val", "valid", "validation", "dev"), "test": ("test",)}
 _TRAINING_SPLITS = ("train", "restval")
 
@@ -32,10 +41,18 @@ class Section:
     folder: str | None
 
 
+@dataclass(frozen=True)
+class Adoption:
+    data_bin: Path
+    codes: dict[str, Path]  # for the languages that are in subwords
+
+
 class Corpus(Settings):
     path: Path
     teachers: Teachers
     sections: list[Section]
+    adoption: Adoption | None
+    given_keys: set[str]  # of those above the first section
 
     @property
     def wants_every_photo(self) -> bool:
@@ -73,6 +90,8 @@ def read_corpus(path: Path, *, without: str | None = None) -> Corpus:
         path=path,
         teachers=teachers.read(Teachers, misplaced=Settings.model_fields),
         sections=[_section(*named, settings) for named in _tables(top, settings) if named[0] != without],
+        adoption=None if without == "translations" else _adoption(top, settings),
+        given_keys=settings.model_fields_set,
     )
 
 
@@ -120,6 +139,28 @@ def _section(kind: str, name: str, table: TomlTable, settings: Settings) -> Sect
         raise table.error("images", "these lists do not match the text files", "Give one list, or one for each file.")
     folder = keys.get("folder")
     return Section(kind, name, images, texts, folder and tidy_name(folder).rstrip("/"))
+
+
+def _adoption(top: TomlTable, settings: Settings) -> Adoption | None:
+    languages, found = [settings.pivot, settings.target], None
+    for table in top.tables("translations", single=False):
+        keys = _read_keys("translations", table, languages)
+        codes = {spelt_as(code, languages): paths for code, paths in keys["bpe_codes"].items()}
+        if not keys["adopt_dictionaries"]:
+            if codes:
+                raise table.error(
+                    "bpe_codes", "bpe_codes is for adopted dictionaries", "Add adopt_dictionaries = true."
+                )
+            continue
+        if found or len(keys["data_bin"]) != 1:
+            remedy = "Give it in one section only, beside a data_bin that names one folder."
+            raise table.error("adopt_dictionaries", "it is not clear whose dictionaries to adopt", remedy)
+        codes = dict.fromkeys(languages, codes[BOTH_LANGUAGES]) if codes.keys() == {BOTH_LANGUAGES} else codes
+        if codes.keys() - set(languages) or any(len(paths) > 1 for paths in codes.values()):
+            remedy = 'Give one file, or one for each language: {{ {} = "a file", {} = "another" }}.'.format(*languages)
+            raise table.error("bpe_codes", "it is not clear which language these codes are for", remedy)
+        found = Adoption(keys["data_bin"][0], {code: path for code, [path] in codes.items()})
+    return found
 
 
 def _read_keys(kind: str, table: TomlTable, languages: list[str]) -> dict[str, Any]:

@@ -87,14 +87,18 @@ def _lines(dataset: Any, prefix: Path, language: str) -> Iterator[str]:
         yield " ".join([symbols[index] for index in ids])
 
 
-def _symbols(dictionary: Path) -> list[str]:
-    """Without the fillers that round its size up: no sentence has one, unless the dictionary is another's."""
+def read_dictionary(path: Path) -> Any:
     from fairseq.data import Dictionary
 
     try:
-        symbols: list[str] = Dictionary.load(io.StringIO(read_text(SourceFile(dictionary)))).symbols
+        return Dictionary.load(io.StringIO(read_text(SourceFile(path))))
     except _DAMAGE as error:
-        raise UserError(f"this is not a fairseq dictionary ({error})", _AGAIN, dictionary) from error
+        raise UserError(f"this is not a fairseq dictionary ({error})", _AGAIN, path) from error
+
+
+def _symbols(dictionary: Path) -> list[str]:
+    """Without the fillers that round its size up: no sentence has one, unless the dictionary is another's."""
+    symbols: list[str] = read_dictionary(dictionary).symbols
     while symbols[-1].startswith("madeupword"):
         symbols.pop()
     return symbols

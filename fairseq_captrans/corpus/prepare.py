@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from fairseq_captrans.corpus import summary
+from fairseq_captrans.corpus.adoption import adopt
 from fairseq_captrans.corpus.binarize import BinaryText, binarize, write_indexes
 from fairseq_captrans.corpus.catalog import Catalog, build_catalog
 from fairseq_captrans.corpus.config import Corpus, read_corpus
@@ -37,6 +38,7 @@ from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import file_digest, replacing_folder, write_json
 from fairseq_captrans.support.progress import Progress
 from fairseq_captrans.support.quiet import quiet_fairseq
+from fairseq_captrans.text.adopted import Tokenization
 
 
 def prepare(
@@ -55,6 +57,8 @@ def prepare(
         if not any(survey.rows[name] for name in CAPTION_TABLES) and not corpus.needs_teaching:
             raise UserError("there are no captions to train on", "Add [[triplets]] or [[captions]].", corpus.path)
         warn_of_missed_letters(corpus, survey)
+        adopted = adopt(corpus)
+        tokenizations = {code: own.tokenization for code, own in adopted.items() if own.tokenization}
         if check:
             check(corpus, survey)
         catalog = build_catalog(corpus, survey)
@@ -67,10 +71,15 @@ def prepare(
         text = TrainingText(lesson, drafts, folder)
         words = text.tables | {name: _tokenize(corpus, held, folder / name) for name, held in held_out.sets.items()}
         languages = (corpus.pivot, corpus.target)
-        sizes = {code: write_vocabulary(corpus, code, text.vocabulary_counts(code), folder) for code in languages}
+        sizes = {
+            code: adopted[code].write(folder)
+            if adopted
+            else write_vocabulary(corpus, code, text.vocabulary_counts(code), folder)
+            for code in languages
+        }
 
         tables = _name_tables(corpus, words)
-        binary = _write_text(tables, words, sizes, folder)
+        binary = _write_text(tables, words, sizes, tokenizations, folder)
         for name, table in tables.items():
             _write_photos_and_references(table, words[name], held_out.sets.get(name), catalog, folder)
         captions = {
@@ -95,6 +104,7 @@ def prepare(
             target=corpus.target,
             text=corpus.text,
             letters=corpus.letters,
+            adopted=tokenizations,
             encoder=catalog.stores[0].encoder,
             feature_width=catalog.stores[0].width,
             stores=stores,
@@ -139,7 +149,11 @@ def _name_tables(corpus: Corpus, words: dict[str, Tokenized]) -> dict[str, DataT
 
 
 def _write_text(
-    tables: dict[str, DataTable], words: dict[str, Tokenized], sizes: dict[str, int], folder: Path
+    tables: dict[str, DataTable],
+    words: dict[str, Tokenized],
+    sizes: dict[str, int],
+    adopted: dict[str, Tokenization],
+    folder: Path,
 ) -> dict[str, dict[str, BinaryText]]:
     binary: dict[str, dict[str, BinaryText]] = {name: {} for name in tables}
     with Progress(
@@ -148,7 +162,8 @@ def _write_text(
         for name, tokenized in words.items():
             for code, file in tokenized.files.items():
                 if name in tables:
-                    binary[name][code] = binarize(file, folder / tables[name].text_prefix(code), code, sizes[code])
+                    prefix = folder / tables[name].text_prefix(code)
+                    binary[name][code] = binarize(file, prefix, code, sizes[code], adopted.get(code))
                     progress.advance(tables[name].rows)
                 file.unlink()
     write_indexes(text for texts in binary.values() for text in texts.values())

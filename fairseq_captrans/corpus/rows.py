@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from fairseq_captrans.corpus.config import Section
 from fairseq_captrans.corpus.data_bin import read_data_bin
-from fairseq_captrans.corpus.detokenize import detokenizer
 from fairseq_captrans.formats.caption import CaptionRow, ReadingNotes
 from fairseq_captrans.formats.caption_json import find_line
 from fairseq_captrans.formats.captions import names_its_photos, read_captions
@@ -19,6 +18,7 @@ from fairseq_captrans.formats.lines import read_aligned, read_lines
 from fairseq_captrans.formats.pairs import Pair, read_pairs
 from fairseq_captrans.formats.source_file import SourceFile
 from fairseq_captrans.support.errors import UserError
+from fairseq_captrans.text.detokenize import detokenizer
 from fairseq_captrans.text.words import base_language
 from fairseq_captrans.vision.names import tidy_name, without_box
 from fairseq_captrans.vision.photo_index import PhotoIndex

@@ -34,6 +34,7 @@ Language = Annotated[
 CountFromZero = Annotated[int, Field(ge=0, description="Give a whole number, 0 or more, unquoted.")]
 Switch = Annotated[bool, Field(description="Give true or false, unquoted.")]
 _BY_LANGUAGE = "Give a whole number, {} or more, unquoted; or one for each language, as in {{ en = 2, de = 1 }}."
+BOTH_LANGUAGES = "*"
 _FOR_OTHER_LANGUAGES = {"min_count": 1, "bpe": 0}
 
 
@@ -135,3 +136,15 @@ class PairKeys(ReadingKeys):
         if file := next((path for path in paths if not path.is_dir()), None):
             raise ValueError(f"{file} is not a folder", "Give the folder that holds the train.* files.")
         return paths
+
+
+class TranslationKeys(PairKeys):
+    adopt_dictionaries: Switch = False
+    bpe_codes: dict[str, Paths] = Field(
+        {}, description='Give a file in quotes; or one for each language, as in { en = "codes.en", de = "codes.de" }.'
+    )
+
+    @field_validator("bpe_codes", mode="before")
+    @classmethod
+    def _of_both_unless_named(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else {BOTH_LANGUAGES: given}

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from fairseq_captrans.corpus.config import HELD_OUT_KINDS, Corpus
-from fairseq_captrans.corpus.detokenize import looks_tokenized
 from fairseq_captrans.corpus.rows import ROWS_THAT_SHOW_THE_TOKENS, AlignedFiles, sources
 from fairseq_captrans.corpus.tokenize import plain_line
 from fairseq_captrans.formats.authorship import HOW_TO_VOUCH
@@ -16,6 +15,7 @@ from fairseq_captrans.formats.source_file import Column
 from fairseq_captrans.stored.manifest import CAPTIONS_OF, TRANSLATED_CAPTIONS
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.progress import say
+from fairseq_captrans.text.detokenize import looks_tokenized
 
 UNCAPTIONED = "uncaptioned"
 

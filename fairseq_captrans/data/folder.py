@@ -16,7 +16,6 @@ from fairseq_captrans.stored.data_files import open_store, present, read_column,
 from fairseq_captrans.stored.manifest import DataTable, header, read_manifest, read_references
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.text.sentences import as_sentence
-from fairseq_captrans.text.subwords import tokens_to_text
 from fairseq_captrans.vision.store import FeatureStore
 
 
@@ -27,7 +26,7 @@ class DataFolder:
         self.dictionaries = {role: self._dictionary(self.manifest.language(role)) for role in ("pivot", "target")}
 
     def ids_to_text(self, ids: list[int], role: str) -> str:
-        return tokens_to_text([self.dictionaries[role][index] for index in ids if index != EOS])
+        return self.manifest.tokens_to_text([self.dictionaries[role][index] for index in ids if index != EOS], role)
 
     def ids_to_caption(self, ids: list[int], role: str) -> str:
         return self.as_caption(self.ids_to_text(ids, role), role)

@@ -16,7 +16,6 @@ from fairseq_captrans.decoding.pivot import Decoded
 from fairseq_captrans.formats.results import Attention, Candidate, Caption
 from fairseq_captrans.inference.attention import attention_of
 from fairseq_captrans.support.errors import UserError
-from fairseq_captrans.support.hardware import autocast
 from fairseq_captrans.vision.encoders import Encoder, load_encoder
 
 if TYPE_CHECKING:
@@ -68,7 +67,7 @@ class TrainedModel:
 
         source, lengths = (tensor.to(self.device) for tensor in pad(list(map(torch.as_tensor, features))))
         prefixes = self._prefix(search).expand(len(source), -1) if search.prefix else None
-        with autocast(self.device):
+        with self.model.autocast("auto"):
             decoded = self.model.decode(source, lengths, search, prefixes)
         attentions = attention_of(self, source, lengths, decoded) if attention else [None] * len(decoded)
         return [self._caption(found, looked) for found, looked in zip(decoded, attentions, strict=True)]

@@ -110,7 +110,16 @@ class CaptransModel(BaseFairseqModel):
     def autocast(self, precision: str) -> AbstractContextManager[Any]:
         """Where fairseq's `--fp16` has halved the weights, that is the precision: bf16 does not mix with it."""
         weight = next(self.parameters())
-        return nullcontext() if weight.dtype == torch.float16 else autocast(weight.device, precision)
+        return (
+            nullcontext() if weight.dtype == torch.float16 else autocast(weight.device, self.own_precision(precision))
+        )
+
+    def own_precision(self, precision: str) -> str:
+        """Unless told otherwise, a stock translator decodes in fp32: bf16 would turn some of its close choices."""
+        if precision != "auto":
+            return precision
+        models = (module for module in self.modules() if isinstance(module, CaptransModel) and not module.training)
+        return "fp32" if any(getattr(model.cfg, "translator_stock", "") for model in models) else precision
 
     def own_search(self, search: Search) -> Search:
         """`search`, with this model's defaults for what it leaves open."""

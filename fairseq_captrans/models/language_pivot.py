@@ -26,12 +26,13 @@ class LanguagePivotCaptioner(TwoStageModel):
 
     def __init__(self, cfg: LanguagePivotConfig, pivot: Dictionary, target: Dictionary) -> None:
         super().__init__(cfg, pivot, target)
-        if not cfg.captioner_dim == cfg.translator_dim == cfg.autoencoder_dim:
+        self.translator = translator_network(cfg, pivot, target)
+        read, written = self.translator.source_embedding, self.translator.decoder.embedding
+        if (cfg.captioner_dim, cfg.autoencoder_dim) != (read.embedding_dim, written.embedding_dim):
             raise UserError(
                 "embeddings of different widths cannot be tied",
                 "Give --captioner-dim, --translator-dim and --autoencoder-dim one value, in the parts too.",
             )
-        self.translator = translator_network(cfg, pivot, target)
         self.autoencoder = autoencoder_network(cfg, target)
         self.captioner.decoder.embedding.requires_grad_(False)  # learnt already: the others move to them
 

@@ -11,6 +11,7 @@ from fairseq_captrans.data.streams import PIVOT_TO_TARGET, Stream
 from fairseq_captrans.models.base import CaptransModel, ModelConfig, option
 from fairseq_captrans.models.generator_adapters import DecoderAdapter, EncoderAdapter, pad_on_the_right
 from fairseq_captrans.models.networks import NetworkKind, is_transformer, transformer_stacks
+from fairseq_captrans.models.stock import stock_network
 from fairseq_captrans.modules.network import Network, build_translator
 from fairseq_captrans.modules.transformer import build_transformer_translator
 
@@ -28,9 +29,12 @@ class TranslatorConfig(ModelConfig):
     translator_dropout: float = option(0.5, "the translator's dropout")
     translator_query_new_state: bool = option(False, "attend with the LSTM's new state, not its previous one")
     translator_tie_embeddings: bool = option(False, "use the target embeddings as the output layer")
+    translator_stock: str = option("", "the shape of a translator from fairseq's own task; not to be set by hand")
 
 
 def translator_network(cfg: TranslatorConfig, pivot: Dictionary, target: Dictionary) -> Network:
+    if cfg.translator_stock:
+        return stock_network(cfg.translator_stock, len(pivot), len(target), tied=cfg.translator_tie_embeddings)
     if is_transformer(cfg, "translator"):
         stacks, tied = transformer_stacks(cfg, "translator"), cfg.translator_tie_embeddings
         return build_transformer_translator(len(pivot), len(target), *stacks, tie_embeddings=tied)

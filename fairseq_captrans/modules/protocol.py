@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor, nn
 
@@ -41,6 +41,19 @@ class Trace(Protocol):
 
     def attention(self) -> Tensor:
         """(B * K, T, S): where it looked for each word."""
+
+
+class Followed(NamedTuple):
+    """A `Trace` that is just those two tensors."""
+
+    outputs: Tensor  # (B * K, T, H)
+    weights: Tensor  # (B * K, T, S)
+
+    def features(self) -> Tensor:
+        return self.outputs
+
+    def attention(self) -> Tensor:
+        return self.weights
 
 
 class Decoder(Protocol):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from fairseq.models.transformer.transformer_config import DecoderConfig, EncDecBaseConfig, TransformerConfig
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 from fairseq_captrans.modules.dropout import Dropout
 from fairseq_captrans.modules.encoders import Encoding, RegionEncoder, amplify, padding_mask, word_embedding
 from fairseq_captrans.modules.network import Network
+from fairseq_captrans.modules.protocol import Followed
 from fairseq_captrans.modules.symbols import PAD
 from fairseq_captrans.modules.transformer_steps import CachedSteps
 
@@ -114,19 +114,6 @@ class SentenceTransformer(_Encoder):
         """`source` is padded on the right: token ids (B, S), or their embeddings (B, S, H)."""
         embedded = source if source.is_floating_point() else self.embedding(source)
         return self.encode(self.input(embedded), padding_mask(lengths, source.size(1)))
-
-
-class Followed(NamedTuple):
-    """A `Trace` that was computed all at once."""
-
-    outputs: Tensor  # (B * K, T, H)
-    weights: Tensor  # (B * K, T, S)
-
-    def features(self) -> Tensor:
-        return self.outputs
-
-    def attention(self) -> Tensor:
-        return self.weights
 
 
 class TransformerDecoder(nn.Module):

@@ -67,6 +67,10 @@ class UserFlags:
         kinds = [values for _, flag, values in self._given if flag == f"{part}-network"]
         return kinds[-1:] == [["transformer"]]
 
+    def gives_translator(self) -> bool:
+        """A finished one, for every stage. Given to `translator:` alone, it is only that stage's start."""
+        return any(given[:2] == (EVERY_STAGE, "translator-checkpoint") for given in self._given)
+
     def check_used(self, stages: Holdings) -> None:
         """A flag that reached no stage would leave the user believing in a setting that never applied."""
         for scope, flag, _ in self._given:

@@ -42,7 +42,8 @@ def plan(data: Path, manifest: Manifest, settings: Settings) -> list[Stage]:
         problem = f"the method {settings.method} cannot train on this data"
         raise UserError(problem, f"It needs {lacking}; {others}.", data)
     build = StageBuilder(manifest, settings)
-    stages = method.stages(build)
+    # A translator that the user gives is tried first, so that one which does not fit costs no training.
+    stages = sorted(method.stages(build), key=lambda stage: stage.learns or bool(stage.starts))
     build.user.check_used({stage.name: stage.holds for stage in stages})
     build.user.check_removed()
     return stages
@@ -193,6 +194,8 @@ def _captioner(build: StageBuilder, changes: Options = NO_CHANGES) -> Stage:
 
 def _translator(build: StageBuilder) -> Stage:
     options = Options(arch="attention_translator") | build.preset.translator_shape | _pair_choice(build)
+    if build.user.gives_translator():
+        return build.assembly("translator", options, {}, holds=("translator",))
     return build.training("translator", PIVOT_TO_TARGET, build.preset.translator, options, holds=("translator",))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from fairseq_captrans.formats.results import Caption
 from fairseq_captrans.text.subwords import MARK, tokens_to_text
+from fairseq_captrans.text.words import without_leftovers
 
 
 def gaze(caption: Caption, *, on_grid: bool) -> dict[str, Any]:
@@ -35,11 +36,17 @@ def _words(text: str, tokens: list[str]) -> tuple[list[str], np.ndarray]:
     """Pieces that join to `text`, and for each a row that is 1 at its tokens. The last token, "</s>", is nobody's."""
     last = len(tokens) - 1
     ends = [end for end in range(1, last + 1) if end == last or not tokens[end - 1].endswith(MARK)]
-    cuts = [0, *(len(tokens_to_text(tokens[:end])) for end in ends[:-1]), len(text)]
+    cuts = [0, *(_end_of(tokens[:end], text) for end in ends[:-1]), len(text)]
     owners = np.zeros((len(cuts) - 1, len(tokens)))
     for word, (start, end) in enumerate(pairwise([0, *ends])):
         owners[word, start:end] = 1
     return [text[start:end] for start, end in pairwise(cuts)], owners
+
+
+def _end_of(tokens: list[str], text: str) -> int:
+    """Where in `text` its first `tokens` end. Spaces do not count: adopted tokens have others than the text."""
+    signs = len(without_leftovers(f"{tokens_to_text(tokens)} ").replace(" ", ""))
+    return [0, *(place for place, sign in enumerate(text, 1) if sign != " ")][: signs + 1][-1]
 
 
 def _mean(owners: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 from fairseq_captrans.stored.damage import damaged, remedy_in
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import read_json, read_record_as, write_record
+from fairseq_captrans.text.adopted import Tokenization, sentence_of
 from fairseq_captrans.text.words import TextMode
 
 FILE_NAME = "manifest.json"
@@ -58,6 +59,7 @@ class Manifest:
     target: str
     text: TextMode
     letters: dict[str, str] = field(default_factory=dict)  # signs that are letters, for the languages that have any
+    adopted: dict[str, Tokenization] = field(default_factory=dict)  # for languages that have another tool's tokens
     encoder: str
     feature_width: int
     stores: list[str]
@@ -79,6 +81,9 @@ class Manifest:
 
     def letters_of(self, role: str) -> str:
         return self.letters.get(self.language(role), "")
+
+    def tokens_to_text(self, tokens: list[str], role: str) -> str:
+        return sentence_of(tokens, self.language(role), self.adopted.get(self.language(role)))
 
     def translation_limit(self, source_tokens: int) -> int:
         """The most tokens that a teacher may write: well over what so many pivot tokens usually become."""

@@ -16,6 +16,7 @@ MOVED = {
     "plugins": "inference.plugins",
     "demo": "workflows.demo",
     "readers": "formats",
+    "corpus.detokenize": "text.detokenize",
     "corpus.hub_translator": "teachers.hub_translator",
     "corpus.manifest": "stored.manifest",
     "corpus.photo_index": "vision.photo_index",

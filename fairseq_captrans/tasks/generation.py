@@ -19,7 +19,6 @@ from fairseq_captrans.modules.symbols import EOS
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.tasks.alignments import alignments
 from fairseq_captrans.tasks.config import TaskConfig
-from fairseq_captrans.text.subwords import tokens_to_text
 
 # fairseq's options that this search lacks, with the values that mean "off". They are refused rather than ignored.
 _UNSUPPORTED = {"match_source_len": False, "max_len_a": 0, "constraints": None, "lm_path": None}
@@ -125,7 +124,7 @@ class Detokenizer:
         self._data, self._stream = data, stream
 
     def decode(self, line: str) -> str:
-        text = tokens_to_text(line.split())
+        text = self._data.manifest.tokens_to_text(line.split(), self._stream.writes)
         return self._data.as_caption(text, self._stream.writes) if self._stream.reads_photos else text
 
 

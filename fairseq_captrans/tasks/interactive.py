@@ -16,7 +16,7 @@ from fairseq_captrans.data.streams import Stream
 from fairseq_captrans.stored.manifest import codes_file
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.text.subwords import segmenter
-from fairseq_captrans.text.words import split_words
+from fairseq_captrans.text.words import join_words, split_words
 from fairseq_captrans.vision.encoders import Encoder, encode_photos, load_encoder
 from fairseq_captrans.vision.photos import Photo
 
@@ -42,6 +42,8 @@ class LineReader:
         manifest, dictionary = self._data.manifest, self._data.dictionaries[role]
         language = manifest.language(role)
         sentences = [split_words(line, language, manifest.text, manifest.letters_of(role)) for line in lines]
+        if adopted := manifest.adopted.get(language):
+            sentences = [adopted.split(join_words(words), language) for words in sentences]
         if codes_file(language) in manifest.files:
             codes = (self._data.path / codes_file(language)).read_text(encoding="utf-8")
             sentences = list(map(segmenter(codes, dictionary.indices), sentences))

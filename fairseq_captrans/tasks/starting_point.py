@@ -61,7 +61,7 @@ class StartingPoint:
             if part == "captioner" and checkpoint.captions_in != self._captions_in:
                 _change_language(model, checkpoint, data, training, self._pairs_to_align)
             else:
-                load_part(model, part, checkpoint)
+                load_part(model, part, checkpoint, data)
             logger.info("the %s starts from %s", part, checkpoint.path)
         if self._other:
             blend(model, self._other)

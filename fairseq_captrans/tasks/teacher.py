@@ -32,6 +32,7 @@ TEXT, SCORES = "text", "scores.npy"
 
 def taught_by(teacher: Path, data: DataFolder, device: torch.device, precision: str) -> Taught:
     translator = _load(teacher, data).to(device)
+    precision = translator.own_precision(precision)
     inputs = file_digest(teacher)[:16], data.manifest.fingerprint[:16], resolve_precision(device, precision), release()
     folder = cache_folder() / "taught-captions" / "-".join(inputs)
     with autocast(device, precision):  # one rank translates, and the others wait
@@ -52,7 +53,7 @@ def _load(path: Path, data: DataFolder) -> AttentionTranslator:
         setattr(cfg, name, checkpoint.cfg["model"].get(name, getattr(cfg, name)))
     with torch.random.fork_rng(devices=[]):  # the student's first weights must not depend on this
         translator = AttentionTranslator(cfg, data.dictionaries["pivot"], data.dictionaries["target"])
-    load_part(translator, "translator", checkpoint)
+    load_part(translator, "translator", checkpoint, data)
     translator.freeze()
     return translator
 

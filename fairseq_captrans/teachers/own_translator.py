@@ -14,7 +14,7 @@ from fairseq_captrans.inference.loading import load_model, model_digest
 from fairseq_captrans.stored.bundle import is_bundle
 from fairseq_captrans.stored.run_folder import BEST_CHECKPOINT, read_run_record
 from fairseq_captrans.support.errors import UserError
-from fairseq_captrans.support.hardware import autocast, resolve_precision
+from fairseq_captrans.support.hardware import resolve_precision
 from fairseq_captrans.support.release import release
 from fairseq_captrans.teachers.hub_translator import LONGEST_SOURCE, TOO_LONG
 from fairseq_captrans.teachers.model_languages import find_code
@@ -55,7 +55,7 @@ class OwnTranslator:
         tokens, lengths = as_batch(usable, device)
         limit = text.manifest.translation_limit(tokens.size(1))
         search = self._trained.model.own_search(Search(beam_size=self._beam_size, max_length=limit))
-        with autocast(device):
+        with self._trained.model.autocast("auto"):
             found = best_outputs(self._translators, tokens, lengths, (), search)
         drafts = (
             Draft(text.ids_to_caption(best.tokens, "target"), fmean(best.token_scores))

@@ -45,7 +45,7 @@ def split_words(text: str, language: str, mode: TextMode, letters: str = "") -> 
         return _plain(text, language, letters, by_word=True)
     text = disguised(_clean(text).translate(_LOOKALIKES), letters)
     segmented = _segment(text, by_word=is_chinese(language))
-    words = _moses(language).tokenize(segmented, escape=False)
+    words = moses_tokenizer(language).tokenize(segmented, escape=False)
     if "".join(words) != "".join(text.split()):  # it rewrites a few strings, such as its own placeholders
         words = _WORD_OR_SIGN.findall(segmented)
     marked = _record_spacing(words, text)
@@ -169,7 +169,7 @@ def _record_spacing(words: list[str], text: str) -> list[str]:
 
 
 @cache
-def _moses(language: str) -> Any:
+def moses_tokenizer(language: str) -> Any:
     from sacremoses import MosesTokenizer
 
     tokenizer = MosesTokenizer(base_language(language))

@@ -5,8 +5,8 @@ import shutil
 import pytest
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
-from fairseq_captrans.corpus.detokenize import detokenizer
 from fairseq_captrans.stored.manifest import read_manifest
+from fairseq_captrans.text.detokenize import detokenizer
 from fairseq_captrans.text.subwords import learn_merges, segmenter
 from tests.helpers import write_lines
 
