@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_captrans.support.quiet import quiet_fairseq
+from fairseq_captrans.support.threads import spin_briefly
 
 SPEED = ["captioner_update", "joint_update", "translator_update", "pivot_decode", "translator_decode", "epoch_overhead"]
 SCALE = ["tenth", "full", "caption"]
@@ -22,6 +23,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[], choices=SPEED + SCALE, metavar="NAME", help="%(choices)s")
     parser.add_argument("--rounds", type=int, default=3, help="a time is the median of this many (default: 3)")
     arguments = parser.parse_args()
+    spin_briefly()  # as `captrans` does
 
     with tempfile.TemporaryDirectory() as folder, quiet_fairseq():
         from benchmarks.scale import measure_scale

@@ -31,6 +31,7 @@ from fairseq_captrans.cli import (
 )
 from fairseq_captrans.support.errors import EXIT_USER_ERROR, UserError
 from fairseq_captrans.support.release import release
+from fairseq_captrans.support.threads import spin_briefly
 
 COMMANDS = (
     *(demo, learn, init, features, describe, translate, prepare, train, ensemble),
@@ -39,6 +40,7 @@ COMMANDS = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    spin_briefly()
     words = list(sys.argv[1:] if argv is None else argv)
     fairseq_flags = []
     # argparse would not keep fairseq's flags apart from the command's own.
