@@ -24,7 +24,8 @@ def main() -> None:
     parser.add_argument("--work", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.work:
-        return _work()
+        _work()
+        return
     settings = {"captrans": BRIEF_SPINNING, "openmp_default": {}}
     settings |= {f"{count}_spins": {"GOMP_SPINCOUNT": count} for count in arguments.spins}
     with ExitStack() as stack:
