@@ -1,6 +1,6 @@
 """`--criterion joint_gumbel`: the objectives of Wu et al., or a part's own cross-entropy when it trains alone."""
 
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,31 +9,25 @@ from fairseq.criterions import register_criterion
 from fairseq.dataclass import ChoiceEnum
 from torch import Tensor
 
-from fairseq_captrans.criterions.base import LossesConfig, WeightedLosses
+from fairseq_captrans.criterions.joint import JointConfig, JointLosses
 from fairseq_captrans.data.examples import Batch, tensors
-from fairseq_captrans.data.streams import PHOTO_TO_TARGET
 from fairseq_captrans.models.base import option
 from fairseq_captrans.models.dual_attention import DualAttentionCaptioner
 from fairseq_captrans.models.pivot import PivotCaptioner
 from fairseq_captrans.modules.gumbel import Noise, gumbel_noise, joint_loss
-from fairseq_captrans.modules.modes import held_fixed, without_dropout
+from fairseq_captrans.modules.modes import without_dropout
 from fairseq_captrans.modules.network import attention_weights
 from fairseq_captrans.modules.penalties import CYCLE_NORMS, cycle_penalty
 from fairseq_captrans.modules.symbols import PAD
 from fairseq_captrans.support.errors import UserError
 
-Moved: Any = ChoiceEnum(["both", "captioner", "translator"])
 CycleNorm: Any = ChoiceEnum(list(CYCLE_NORMS))
 
 
 @dataclass
-class JointGumbelConfig(LossesConfig):
+class JointGumbelConfig(JointConfig):
     """The defaults are the paper's."""
 
-    joint_weight: float = option(1.0, "weight of the joint loss")
-    caption_weight: float = option(0.8, "weight of the caption loss")
-    translation_weight: float = option(0.8, "weight of the translation loss")
-    joint_moves: Moved = option("both", "the parts whose weights the joint loss changes")
     gumbel_temperature: float = option(0.5, "temperature of the soft sample")
     gumbel_scale: float = option(1.0, "of the noise: under 1 samples nearer the mode, and 0 takes the likeliest words")
     gumbel_without_dropout: bool = option(False, "switch the captioner's dropout off while it samples")
@@ -42,7 +36,7 @@ class JointGumbelConfig(LossesConfig):
 
 
 @register_criterion("joint_gumbel", dataclass=JointGumbelConfig)
-class JointGumbelCriterion(WeightedLosses):
+class JointGumbelCriterion(JointLosses):
     def __init__(self, cfg: JointGumbelConfig, task: Any) -> None:
         super().__init__(cfg, task)
         if cfg.gumbel_temperature <= 0:
@@ -51,9 +45,6 @@ class JointGumbelCriterion(WeightedLosses):
             raise UserError("--gumbel-scale cannot be negative", "The paper uses 1.")
 
     def losses(self, model: Any, sample: Batch) -> dict[str, Tensor]:
-        if isinstance(model, PivotCaptioner):  # equation 1
-            joint = {"joint": self._joint(model, sample)} if self.weights["joint"] else {}
-            return joint | self.auxiliary_losses(sample, caption=model.captioner, translation=model.translator)
         if isinstance(model, DualAttentionCaptioner):
             return self._dual(model, sample) | self.auxiliary_losses(sample, caption=model.captioner)
         return super().losses(model, sample)
@@ -62,14 +53,8 @@ class JointGumbelCriterion(WeightedLosses):
         scale = self.cfg.gumbel_scale
         return gumbel_noise(model.captioner.decoder.output.out_features, scale) if scale else None
 
-    def _joint(self, model: PivotCaptioner, batch: Batch) -> Tensor:
-        if not self.task.training.has(PHOTO_TO_TARGET):
-            raise UserError("the data has nothing for the joint loss", "Pass --joint-weight 0.")
-        with ExitStack() as modes:
-            if self.cfg.gumbel_without_dropout:
-                modes.enter_context(without_dropout(model.captioner))
-            if (moved := str(self.cfg.joint_moves)) != "both":
-                modes.enter_context(held_fixed(model.translator if moved == "captioner" else model.captioner))
+    def joint_loss(self, model: PivotCaptioner, batch: Batch) -> Tensor:
+        with without_dropout(model.captioner) if self.cfg.gumbel_without_dropout else nullcontext():
             return joint_loss(
                 model.captioner,
                 model.translator,

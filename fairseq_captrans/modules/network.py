@@ -55,11 +55,15 @@ class Network(nn.Module):
         """Equations 6 and 12: the mean cross-entropy of the tokens of `target` (B, T), which is padded on the right."""
         return self.cross_entropy(self.follow(source, lengths, target), target, label_smoothing)
 
-    def log_probabilities(self, source: NetworkInput, lengths: NetworkInput, sentences: Tensor) -> Tensor:
+    def log_probabilities(
+        self, source: NetworkInput, lengths: NetworkInput, sentences: Tensor, *, label_smoothing: float = 0.0
+    ) -> Tensor:
         """Of each token of `sentences` (B * K, T), and 0 for padding. Each row of `source` is encoded once."""
         real = sentences != PAD
         logits = self.decoder.output(self.decoder.read_out(self.follow(source, lengths, sentences).features()[real]))
-        losses = nn.functional.cross_entropy(logits.float(), sentences[real], reduction="none")
+        losses = nn.functional.cross_entropy(
+            logits.float(), sentences[real], reduction="none", label_smoothing=label_smoothing
+        )
         return losses.new_zeros(sentences.shape).masked_scatter(real, -losses)
 
     def follow(self, source: NetworkInput, lengths: NetworkInput, target: Tensor) -> Trace:

@@ -25,6 +25,7 @@ _CONCERNS = {
     ("dual-",): "dual",
     ("cycle-",): "cycle",
     ("joint-", "gumbel-"): "joint",
+    ("marginal-",): "marginal",
     ("caption-weight", "translation-weight", "triplet-share"): "several losses",
 }
 
@@ -111,6 +112,8 @@ def _reaches(scope: str, flag: str, stages: Holdings) -> bool:
 
 
 def _concerns(flag: str, holds: Collection[str]) -> bool:
-    if flag == "criterion":  # the reward is that stage's criterion, and its whole purpose
-        return "reward" not in holds
+    if flag == "criterion":  # these stages' criterions are their whole purpose
+        return "reward" not in holds and "marginal" not in holds
+    if flag.startswith("joint-") and "marginal" in holds:  # it is a joint loss too, but has no Gumbel sample
+        return True
     return next((needed in holds for beginnings, needed in _CONCERNS.items() if flag.startswith(beginnings)), True)

@@ -68,6 +68,13 @@ def _joint(build: StageBuilder) -> list[Stage]:
     return [_captioner(build), _translator(build), joint]
 
 
+def _marginal(build: StageBuilder) -> list[Stage]:
+    options = _both_parts(build) | Options(criterion="marginal_likelihood")
+    training, holds = build.preset.marginal, ("marginal", "pivot", "several losses")
+    marginal = build.training("marginal", PHOTO_TO_TARGET, training, options, holds=holds, starts=BOTH_PARTS)
+    return [_captioner(build), _translator(build), marginal]
+
+
 def _dual_attention(build: StageBuilder, *, cycle: bool) -> list[Stage]:
     """The captioner has learnt from all the pivot captions, and is left as it is."""
     preset, holds = build.preset, ("dual", "pivot", *["cycle"] * cycle)
@@ -253,4 +260,5 @@ METHODS = {
     "cycle-attention": Method(partial(_dual_attention, cycle=True), _needs(WHOLE_TRIPLETS)),
     "language-pivot": Method(_language_pivot, _needs(PHOTO_TO_PIVOT, PIVOT_TO_TARGET)),
     "translate-train": Method(_translate_train, _lacking_for_a_student),
+    "marginal": Method(_marginal, _needs(PHOTO_TO_PIVOT, PIVOT_TO_TARGET, PHOTO_TO_TARGET)),
 }

@@ -31,6 +31,7 @@ class Preset:
     direct: Training
     finish: Training
     self_critical: Training
+    marginal: Training
     captioner_shape: Options = Options()
     translator_shape: Options = Options()
     dual_shape: Options = Options()
@@ -110,6 +111,7 @@ _DEFAULT = Preset(
     direct=Training(5, 1e-3, 32, min_updates=200),
     finish=Training(2, 2e-4, 32),
     self_critical=Training(2, 3e-4, 16, epoch_share=0.1),
+    marginal=Training(2, 3e-4, 32),
     captioner_shape=_captioner(384, 0.4) | Options(captioner_feature_dropout=0.25),
     translator_shape=_translator(256, 0.25),
     dual_shape=_dual(256, 0.3) | Options(dual_feature_dropout=0.25),
@@ -148,11 +150,12 @@ PRESETS = {
         dual=Training(50, 4e-4, 32),
         autoencoder=Training(50, 4e-4, 32),
         ties=Training(50, 4e-4, 32),
-        # The papers have none of these four.
+        # The papers have none of these five.
         student=Training(50, 4e-4, 32),
         direct=Training(50, 4e-4, 32),
         finish=Training(50, 4e-5, 32),
         self_critical=Training(50, 4e-5, 16, epoch_share=0.1),
+        marginal=Training(50, 4e-5, 32),
         every_stage=Options(patience=20, max_caption_tokens=50),
     ),
     "demo": replace(
@@ -188,6 +191,7 @@ PRESETS = {
         direct=Training(2, 1e-2, 32),
         finish=Training(1, 1e-3, 32),
         self_critical=Training(1, 1e-3, 32),
+        marginal=Training(1, 1e-3, 32),
         captioner_shape=_captioner(32, 0.1),
         translator_shape=_translator(32, 0.1),
         dual_shape=_dual(32, 0.1),

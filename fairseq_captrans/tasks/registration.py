@@ -3,7 +3,7 @@
 
 def register() -> None:
     """Make the task, the models, the criterions and the optimiser known to fairseq. Calling it again does nothing."""
-    from fairseq_captrans.criterions import joint_gumbel, self_critical, tied_embeddings  # noqa: F401
+    from fairseq_captrans.criterions import joint_gumbel, marginal_likelihood, self_critical, tied_embeddings  # noqa: F401
     from fairseq_captrans.models import (  # noqa: F401
         autoencoder,
         captioner,
