@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 from types import TracebackType
 
@@ -27,6 +28,7 @@ def harden() -> None:
 
 
 def _report_user_errors_briefly() -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # or hydra reports errors itself, by a call that Python 3.10 broke
     usual = sys.excepthook
 
     def report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
