@@ -8,6 +8,7 @@ from pathlib import Path
 from fairseq_captrans.evaluation.held_out import Evaluation, find_data
 from fairseq_captrans.evaluation.kept_evaluations import evaluate_run
 from fairseq_captrans.export.model_card import model_card
+from fairseq_captrans.export.with_encoder import add_encoder, holds_only_the_encoder
 from fairseq_captrans.inference.loading import load_model
 from fairseq_captrans.inference.trained import TrainedModel
 from fairseq_captrans.stored import bundle, seen_photos
@@ -19,12 +20,17 @@ from fairseq_captrans.support.progress import say
 from fairseq_captrans.vision.encoder_names import source_of
 
 
-def export(run: Path, output: Path, *, data_path: Path | None = None) -> None:
+def export(run: Path, output: Path, *, data_path: Path | None = None, with_encoder: bool = False) -> None:
     if bundle.is_bundle(run):
-        raise UserError("this is a bundle already", "Copy the folder as it is.", run)
+        if not with_encoder:
+            raise UserError("this is a bundle already", "Copy the folder as it is.", run)
+        _copy_with_encoder(run, output)
+        return
     trained = load_model(run)
     encoder = trained.model.cfg.feature_encoder
     with replacing_folder(output, _own_files, "captrans export") as folder:
+        if with_encoder:
+            add_encoder(encoder, folder)
         for name in trained.text.manifest.text_files():
             shutil.copyfile(trained.text.path / name, folder / name)
         bundle.save_weights(trained.model, folder)
@@ -37,6 +43,15 @@ def export(run: Path, output: Path, *, data_path: Path | None = None) -> None:
             encoder={"name": encoder, **source_of(encoder)._asdict()},
             card_digest=file_digest(folder / bundle.CARD),
         ).write(folder)
+
+
+def _copy_with_encoder(source: Path, output: Path) -> None:
+    encoder = load_model(source).feature_encoder
+    with replacing_folder(output, _own_files, "captrans export") as folder:
+        add_encoder(encoder, folder)
+        for name in (_own_files(source) | {bundle.CARD}) - {bundle.ENCODER}:
+            if (source / name).exists():
+                shutil.copyfile(source / name, folder / name)
 
 
 def _evaluations(run: Path, trained: TrainedModel, data_path: Path | None) -> dict[str, Evaluation]:
@@ -57,7 +72,10 @@ def _own_files(folder: Path) -> set[str]:
     """Of an earlier export. A card that someone has edited is theirs."""
     if not bundle.is_bundle(folder):
         return set()
-    own = {bundle.RECORD, bundle.WEIGHTS, seen_photos.FILE_NAME, *data_manifest.read_manifest(folder).text_files()}
+    manifest = data_manifest.read_manifest(folder)
+    own = {bundle.RECORD, bundle.WEIGHTS, seen_photos.FILE_NAME, *manifest.text_files()}
+    if holds_only_the_encoder(manifest.encoder, folder):
+        own.add(bundle.ENCODER)
     card = folder / bundle.CARD
     return (
         own | {bundle.CARD} if card.is_file() and file_digest(card) == bundle.read_bundle(folder).card_digest else own

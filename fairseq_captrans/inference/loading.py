@@ -14,6 +14,7 @@ from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import file_digest
 from fairseq_captrans.support.quiet import quiet_fairseq
 from fairseq_captrans.tasks.registration import register
+from fairseq_captrans.vision import carried
 
 if TYPE_CHECKING:
     from fairseq_captrans.data.folder import DataFolder
@@ -35,6 +36,7 @@ def load_model(folder: Path, *, or_translator: bool = False) -> TrainedModel:
             model, text = _build(bundle.read_bundle(folder).model, folder)
             with _naming_the_dictionary(text):
                 bundle.load_weights(model, folder)
+            carried.offer(text.manifest.encoder, folder / bundle.ENCODER)
         else:
             checkpoint, record = read_checkpoint(weights), read_run_record(folder)
             data = Path(record.data if record else checkpoint.cfg["task"]["data"])

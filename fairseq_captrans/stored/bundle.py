@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 FORMAT = "captrans-bundle"
 VERSION = 1
 RECORD, WEIGHTS, CARD = "bundle.json", "model.safetensors", "README.md"
+ENCODER = "encoder"  # a folder, there only after --with-encoder
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairseq_captrans.support.errors import UserError, first_line
 from fairseq_captrans.support.quiet import quiet_transformers
+from fairseq_captrans.vision.carried import place_of
 from fairseq_captrans.vision.encoder_names import HubModel
 
 if TYPE_CHECKING:
@@ -44,13 +45,21 @@ def downloading(what: str, host: str = "huggingface.co") -> Iterator[None]:
     except OSError as error:
         raise UserError(
             f"cannot load {what} ({first_line(error)})",
-            f"It is downloaded from {host} once. Check the connection, and that HF_HUB_OFFLINE is not set.",
+            f"It is downloaded from {host} once. Check the connection, and that HF_HUB_OFFLINE is not set. "
+            "For a machine without a network, make the bundle with `captrans export --with-encoder`.",
         ) from error
+
+
+def published_file(source: HubModel, name: str) -> Path:
+    repository, revision = place_of(source)
+    fetch = require("transformers", "utils").cached_file
+    with downloading(str(repository)):
+        return Path(fetch(repository, name, revision=revision))
 
 
 def load_transformer(class_name: str, source: HubModel, **options: Any) -> torch.nn.Module:
     """A model of transformers, with every one of its weights from `source`."""
-    repository, revision = source
+    repository, revision = place_of(source)
     model_class = require("transformers", class_name)
     with downloading(str(repository)), quiet_transformers():
         model, report = model_class.from_pretrained(
@@ -74,11 +83,8 @@ class Weights:
     def of(cls, source: HubModel) -> Weights:
         from safetensors import safe_open
 
-        repository, revision = source
-        fetch = require("transformers", "utils").cached_file
-        with downloading(str(repository)):
-            config = json.loads(Path(fetch(repository, "config.json", revision=revision)).read_bytes())
-            return cls(safe_open(fetch(repository, "model.safetensors", revision=revision), "pt"), config)
+        config = json.loads(published_file(source, "config.json").read_bytes())
+        return cls(safe_open(published_file(source, "model.safetensors"), "pt"), config)
 
     def __getitem__(self, name: str) -> torch.Tensor:
         return self.file.get_tensor(self.prefix + name)

@@ -18,6 +18,7 @@ from fairseq_captrans.support.hardware import best_device
 from fairseq_captrans.support.parallel import chunks
 from fairseq_captrans.support.progress import Progress
 from fairseq_captrans.support.quiet import quiet_transformers
+from fairseq_captrans.vision.carried import place_of
 from fairseq_captrans.vision.conversion.samples import SENTENCES
 from fairseq_captrans.vision.conversion.towers import write_siglip_text
 from fairseq_captrans.vision.encoder_names import source_of
@@ -87,7 +88,7 @@ class TextTower:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        repository, revision = self.source
+        repository, revision = place_of(self.source)
         require("sentencepiece")
         with downloading(str(repository)), quiet_transformers():
             return require("transformers", "AutoTokenizer").from_pretrained(repository, revision=revision)
