@@ -69,7 +69,13 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["fairseq_captrans*"]),
     package_data={
-        "fairseq_captrans": ["py.typed", "workflows/tables/*.toml", "report/assets/*", "export/*.j2", "inference/*.npy"]
+        "fairseq_captrans": [
+            "py.typed",
+            "workflows/tables/*.toml",
+            "report/assets/*",
+            "export/*.j2",
+            "inference/not_photos/*",
+        ]
     },
     cmdclass={"build_py": BuildWithStartupHook},
     install_requires=[

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,15 +14,23 @@ from fairseq_captrans.formats.results import Caption
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.progress import say
 from fairseq_captrans.text.words import base_language
-from fairseq_captrans.vision.encoder_names import has_text_tower
 from fairseq_captrans.vision.similarity import unit, whole_photos
 
 if TYPE_CHECKING:
     from fairseq_captrans.vision.text_tower import TextTower
 
+
+class Cosines(NamedTuple):
+    """Each text tower has its own scale."""
+
+    even_fit: float  # of a photo with its caption: leaves the odds as they are
+    not_a_photo: float  # of a picture with the likest of `NOT_PHOTOS`: halves its confidence
+    not_a_photo_width: float
+
+
+COSINES = {"siglip": Cosines(0.05, 0.045, 0.005), "siglip2": Cosines(0.085, 0.105, 0.003)}
 EVEN_NATS = 10  # a caption that costs the search about this much has even odds
-EVEN_FIT, FIT_WEIGHT = 0.05, 25  # a cosine that leaves the odds as they are; log-odds for each unit above it
-NOT_A_PHOTO_FROM, NOT_A_PHOTO_WIDTH = 0.045, 0.005  # cosines with the likest of `NOT_PHOTOS`
+FIT_WEIGHT = 25  # in log-odds, for each unit of cosine
 SENTENCES_KEPT = 2048  # a small model says the same of many photos
 
 # SigLIP's tower was trained on English, but reads these others about as well.
@@ -32,8 +40,11 @@ NOT_PHOTOS = (
     *("a page of text", "a scanned document", "a screenshot"),
     *("a blank image", "a plain background", "a plain black background", "a solid color"),
 )
-# What `TextTower.read` makes of those, in half precision. It is stored, so that ONNX folders can use it too.
-NOT_PHOTOS_FILE = Path(__file__).with_name("not_photos.npy")
+
+
+def not_photos(encoder: str) -> np.ndarray:
+    """`TextTower(encoder).read(NOT_PHOTOS)`. It is stored, so that it needs neither the tower nor torch."""
+    return np.load(Path(__file__).with_name("not_photos") / f"{encoder}.npy").astype(np.float32)
 
 
 class Confidence:
@@ -44,7 +55,7 @@ class Confidence:
         self._reads_captions, self._reads_pivots = (
             base_language(code) in TOWER_LANGUAGES for code in (language, pivot_language)
         )
-        self._not_photos = np.load(NOT_PHOTOS_FILE).astype(np.float32) if has_text_tower(encoder) else None
+        self._not_photos = not_photos(encoder) if encoder in COSINES else None
         self._kept: dict[str, np.ndarray] = {}
 
     def added_to(self, captions: Sequence[Caption], features: Sequence[np.ndarray]) -> list[Caption]:
@@ -53,23 +64,24 @@ class Confidence:
         is_photo = np.ones(len(captions))
         # An imported store may bear the encoder's name without being of its width.
         if self._not_photos is not None and features[0].shape[1] == self._not_photos.shape[1]:
-            photos = unit(whole_photos(features, self._encoder))
-            log_odds += FIT_WEIGHT * (self._fits(captions, photos) - EVEN_FIT)
-            is_photo = _sigmoid((NOT_A_PHOTO_FROM - (photos @ self._not_photos.T).max(axis=1)) / NOT_A_PHOTO_WIDTH)
+            photos, scale = unit(whole_photos(features, self._encoder)), COSINES[self._encoder]
+            if (sentences := self._sentences(captions)) is not None:
+                log_odds += FIT_WEIGHT * ((photos * sentences).sum(axis=1) - scale.even_fit)
+            oddness = (photos @ self._not_photos.T).max(axis=1)
+            is_photo = _sigmoid((scale.not_a_photo - oddness) / scale.not_a_photo_width)
         values = (_sigmoid(log_odds) * is_photo).tolist()
         return [replace(own, confidence=round(value, 4)) for own, value in zip(captions, values, strict=True)]
 
-    def _fits(self, captions: Sequence[Caption], photos: np.ndarray) -> np.ndarray:
-        """The cosine of each photo with its pivot, or else with its caption; `EVEN_FIT` if neither can be read."""
+    def _sentences(self, captions: Sequence[Caption]) -> np.ndarray | None:
+        """The tower's vectors of the pivots, or else of the captions; None if it can read neither."""
         by_pivot = self._reads_pivots and captions[0].pivot is not None
         if self._uses_tower and (by_pivot or self._reads_captions):
             try:
-                sentences = self._read([(own.pivot or "") if by_pivot else own.caption for own in captions])
-                return (photos * sentences).sum(axis=1)
+                return self._read([(own.pivot or "") if by_pivot else own.caption for own in captions])
             except UserError as error:
                 self._uses_tower = False
                 say(f"warning: confidence does without the text tower, and says less: {error}")
-        return np.full(len(captions), EVEN_FIT)
+        return None
 
     def _read(self, sentences: list[str]) -> np.ndarray:
         known = self._kept.copy()  # another thread may be here too

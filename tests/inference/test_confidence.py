@@ -3,12 +3,13 @@ import pytest
 
 from benchmarks.odd_pictures import odd_pictures
 from fairseq_captrans import Caption, Captioner, UserError
-from fairseq_captrans.inference.confidence import NOT_PHOTOS, NOT_PHOTOS_FILE, Confidence
+from fairseq_captrans.inference.confidence import COSINES, NOT_PHOTOS, Confidence, not_photos
+from fairseq_captrans.vision.encoder_names import ENCODERS, has_text_tower
 from fairseq_captrans.vision.encoders import load_encoder
 from fairseq_captrans.vision.text_tower import TextTower
 from tests.helpers import STORED
 
-PROMPTS = np.load(NOT_PHOTOS_FILE).astype(np.float32)
+PROMPTS = not_photos("siglip")
 DOG, CAT, ANY = np.linalg.svd(PROMPTS)[2][-3:]  # at right angles to every prompt, and to each other
 DOG_PHOTO, CAT_PHOTO, PAGE = ((ANY + 0.1 * vector)[None] for vector in (DOG, CAT, PROMPTS[6]))
 
@@ -85,6 +86,12 @@ def test_only_the_latest_sentences_are_kept(read, monkeypatch):
     assert read == list("abca")
 
 
+def test_every_text_tower_has_its_own_scale_and_prompts():
+    assert set(COSINES) == set(filter(has_text_tower, ENCODERS))
+    assert len({not_photos(encoder).tobytes() for encoder in COSINES}) == len(COSINES)
+    assert all(len(not_photos(encoder)) == len(NOT_PHOTOS) for encoder in COSINES)
+
+
 def test_a_released_run_and_its_bundle_are_equally_sure():
     run, bundle = (Captioner.load(STORED / name).caption([STORED / "test-0000.png"])[0] for name in ("run", "bundle"))
     assert run.log_probability < run.score < 0
@@ -94,9 +101,9 @@ def test_a_released_run_and_its_bundle_are_equally_sure():
 @pytest.mark.slow
 def test_the_stored_prompts_are_siglips_and_find_what_is_no_photo():
     try:
-        encoder, vectors = load_encoder("siglip"), TextTower("siglip").read(NOT_PHOTOS)
+        encoder, vectors = load_encoder("siglip", "fp32"), TextTower("siglip", "fp32").read(NOT_PHOTOS)
     except UserError as error:
         pytest.skip(error.problem)
-    assert (vectors * PROMPTS).sum(axis=1).min() > 0.97
+    assert (vectors * PROMPTS).sum(axis=1).min() > 0.99
     regions = encoder.encode([encoder.resize(picture) for [picture] in odd_pictures(1, seed=0).values()])
     assert max(judged([said("Hund", nats=0)] * 3, [own.features for own in regions], text_tower=False)) < 0.05
