@@ -35,6 +35,7 @@ class SidecarWriter:
         texts = [PhotoText(line, self.language, by_machine) for line in map(as_one_line, captions) if line]
         if texts:
             try:
+                self._sidecars.look_again(photo)
                 path = self._sidecars.place(photo, self._kind, self._naming)
                 content = self._txt(photo, path, texts) if self._kind == "txt" else self._xmp(photo, path, texts[-1])
                 self._outcomes[self._save(path, content) if isinstance(content, bytes) else content] += 1

@@ -74,6 +74,12 @@ class Sidecars:
                 file.write("\n" + json.dumps({"file": text_file.name, "written_by": marks}))
             known += marks
 
+    def look_again(self, photo: Path) -> None:
+        """A long job lists a folder at its start, and a person may have written a sidecar since."""
+        for name in (f"{base}.{kind}" for base in (photo.name, photo.stem) for kind in ("xmp", "txt")):
+            if not self._folder(photo).spelt_like(name) and os.path.isfile(photo.with_name(name)):
+                self.note_written(photo.with_name(name))
+
     def note_written(self, sidecar: Path) -> None:
         self._folder(sidecar).names[_spelling(sidecar.name)].add(sidecar.name)
 

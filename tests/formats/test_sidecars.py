@@ -91,6 +91,19 @@ def test_a_correction_is_a_persons_and_stays_until_overwrite(kind, name):
     assert DOG.read_bytes() == before
 
 
+@pytest.mark.parametrize("name", ["dog.jpg.xmp", "dog.xmp", "dog.txt"])
+def test_a_caption_that_a_person_writes_during_a_long_job_is_kept(name):
+    photo("cat.jpg")
+    writer, theirs = (
+        SidecarWriter("de", name[-3:]),
+        packet(described({"de": "Ein Hund."})) if "xmp" in name else b"Hund",
+    )
+    writer.write(Path("cat.jpg"), ["Eine Katze."], by_machine=True)
+    Path(name).write_bytes(theirs)
+    writer.write(DOG, ["Ein Huhn."], by_machine=True)
+    assert {path.name: path.read_bytes() for path in Path().glob(f"dog*.{name[-3:]}")} == {name: theirs}
+
+
 def test_all_else_in_a_sidecar_is_kept():
     history = '<darktable:history><rdf:Seq><rdf:li darktable:params="gz1+/="/></rdf:Seq></darktable:history>'
     nested = f"<darktable:source><rdf:Description>{described({'de': 'Anderes'})}</rdf:Description></darktable:source>"
