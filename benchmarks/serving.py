@@ -32,7 +32,8 @@ def command_rate(model: Path, photos: list[Path], count: int) -> float:
     """Photos a second from the end of the first batch, so that loading the model counts on neither side."""
     with tempfile.TemporaryDirectory() as folder:
         for number, photo in enumerate(islice(cycle(photos), BATCH_SIZE + count)):
-            Path(folder, f"{number}{photo.suffix}").symlink_to(photo.resolve())
+            # Bytes behind its end make it a new photo, so that the command finds none in its cache.
+            Path(folder, f"{number}{photo.suffix}").write_bytes(photo.read_bytes() + secrets.token_bytes(8))
         log = watch([*CAPTRANS, "caption", str(model), folder, "--format", "jsonl"])
     moments = [moment for moment, line in log.lines if line.startswith("{")]
     return count / (moments[-1] - moments[BATCH_SIZE - 1])

@@ -58,7 +58,8 @@ class CaptionJob:
             for photo, caption in self._captions([photo for photo in dict.fromkeys(self._photos) if photo not in done]):
                 journal.add(photo, caption)
                 done[photo] = caption
-            if done:  # or else their disk may be gone, and earlier results are all that is left of them
+            # With no caption at all, the photos' disk may be gone, and earlier results are all that is left of them.
+            if done or not (self.failures or output.exists()):
                 self._write(done, output, overwrite)
             if self.failures:
                 self._list_failures(failures_file, overwrite)

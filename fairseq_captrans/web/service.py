@@ -87,6 +87,7 @@ def _own_routes(served: Served) -> APIRouter:
         write_captions([(photo.filename or "", found)], "jsonl", line)
         return Response(line.getvalue(), media_type="application/json")
 
+    @routes.head("/health", include_in_schema=False)  # as `wget --spider` and many monitors ask
     @routes.get("/health")
     async def health() -> Json:
         """The port opens only once the model is ready."""

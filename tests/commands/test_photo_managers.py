@@ -62,6 +62,8 @@ def test_photos_with_a_caption_in_the_language_can_be_left_out(captrans):
     again = captrans(*command)
     assert not again.stdout
     assert "3 photos have a caption already" in again.stderr
+    captrans(*command, "-o", "none.jsonl")
+    assert Path("none.jsonl").read_text() == ""
 
 
 def test_a_damaged_sidecar_fails_alone_and_is_written_once_it_is_gone(captrans):

@@ -313,7 +313,7 @@ def test_a_token_guards_all_but_health_and_the_docs(served, expected):
         assert openai_for(client, "s3cret").models.list().data
         assert upload(client, headers=right | {"Origin": "https://other.example"}).status_code == 403
 
-        assert client.get("/health").status_code == 200
+        assert client.get("/health").status_code == client.head("/health").status_code == 200
         assert {"/caption", "/v1/chat/completions", "/api/generate"} < set(client.get("/openapi.json").json()["paths"])
         page = client.get("/docs", headers={"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}).text
         needed = re.findall(r'(?:src|href)="([^"]+)"', page)
