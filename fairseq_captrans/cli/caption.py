@@ -4,7 +4,15 @@ import argparse
 from contextlib import suppress
 from pathlib import Path
 
-from fairseq_captrans.cli.shared import add_output, add_photos, add_search, add_sidecar, add_user_dir, search_of
+from fairseq_captrans.cli.shared import (
+    add_output,
+    add_photos,
+    add_precision,
+    add_search,
+    add_sidecar,
+    add_user_dir,
+    search_of,
+)
 from fairseq_captrans.formats.output import FORMATS, format_for
 from fairseq_captrans.support.errors import EXIT_SOME_FAILED, UserError
 from fairseq_captrans.support.results_file import is_stream
@@ -20,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--skip-captioned", action="store_true", help=help)
     help = "leave out, for review, the photos whose caption has a lower confidence, from 0 to 1"
     parser.add_argument("--min-confidence", type=_confidence, default=0.0, metavar="X", help=help)
+    add_precision(parser)
     add_search(parser)
     add_user_dir(parser)
 
@@ -35,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UserError("--sidecar-name is given, but no sidecars are asked for", "Add --sidecar xmp or --sidecar txt.")
     photos = given_photos(arguments.photos)
     options = {"skip_captioned": arguments.skip_captioned, "min_confidence": arguments.min_confidence}
-    job = CaptionJob(arguments.model, photos, format, search_of(arguments), **options)
+    job = CaptionJob(arguments.model, photos, format, search_of(arguments), precision=arguments.precision, **options)
     if arguments.sidecar:
         job.add_sidecars(arguments.sidecar, arguments.sidecar_name, overwrite=arguments.overwrite)
     if is_stream(arguments.output):

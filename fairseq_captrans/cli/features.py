@@ -1,8 +1,10 @@
 """Encode photos into a feature store, or import bottom-up features into one."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
+from fairseq_captrans.cli.shared import add_precision
 from fairseq_captrans.support.errors import EXIT_SOME_FAILED, UserError
 from fairseq_captrans.vision.encoder_names import CHOICES, DEFAULT_ENCODER, IMPORTED, is_imported, resolve_encoder
 
@@ -17,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"one of {', '.join(CHOICES)} (default: %(default)s). pixels needs no download. "
         f"{IMPORTED} takes .tsv and .npz files in place of photos",
     )
+    add_precision(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -26,7 +29,8 @@ def run(arguments: argparse.Namespace) -> int:
     from fairseq_captrans.vision.importing import import_features
 
     encoder = resolve_encoder(arguments.encoder)
-    add, verb = (import_features, "imported") if is_imported(encoder) else (extract_features, "encoded")
+    extract = partial(extract_features, precision=arguments.precision)
+    add, verb = (import_features, "imported") if is_imported(encoder) else (extract, "encoded")
     for path in arguments.photos:
         if is_feature_file(path.name) and not is_imported(encoder):
             raise UserError("this is not a photo", f"To import its features, pass --encoder {IMPORTED}.", path)

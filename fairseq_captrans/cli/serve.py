@@ -4,7 +4,7 @@ import argparse
 from importlib.util import find_spec
 from pathlib import Path
 
-from fairseq_captrans.cli.shared import add_search, add_user_dir, positive, search_of
+from fairseq_captrans.cli.shared import add_precision, add_search, add_user_dir, positive, search_of
 from fairseq_captrans.support.errors import UserError
 
 PACKAGES = ("fastapi", "fastapi_offline", "python_multipart", "uvicorn")
@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-megabytes", type=positive, default=50, metavar="N", help=help)
     help = "refuse a request while this many are unanswered (default: %(default)s)"
     parser.add_argument("--max-queue", type=positive, default=128, metavar="N", help=help)
+    add_precision(parser)
     add_search(parser)
     add_user_dir(parser)
 
@@ -37,6 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
         port=arguments.port,
         max_megabytes=arguments.max_megabytes,
         max_queue=arguments.max_queue,
+        precision=arguments.precision,
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fairseq_captrans.decoding.options import Search, search_from_flags
 from fairseq_captrans.support.errors import UserError
+from fairseq_captrans.vision.precision import PRECISIONS
 
 # The further options of `Search` that are flags of the same name: each one's type, placeholder and help.
 _SEARCH_FLAGS: dict[str, tuple[type, str, str]] = {
@@ -90,6 +91,11 @@ def add_sidecar(parser: argparse.ArgumentParser, help: str, default: str | None 
     parser.add_argument("--sidecar", choices=("xmp", "txt"), default=default, help=help)
     help = "full is dog.jpg.xmp, and stem dog.xmp (default: the sidecar that is there, or else dog.jpg.xmp and dog.txt)"
     parser.add_argument("--sidecar-name", choices=("full", "stem"), help=help)
+
+
+def add_precision(parser: argparse.ArgumentParser) -> None:
+    help = "of the photo encoder: auto is the fastest here, and fp32 is exact (default: %(default)s)"
+    parser.add_argument("--precision", choices=PRECISIONS, default="auto", help=help)
 
 
 def add_user_dir(parser: argparse.ArgumentParser) -> None:

@@ -21,6 +21,7 @@ from fairseq_captrans.support.parallel import chunks
 from fairseq_captrans.vision.encoders import Encoder, encode_regions
 from fairseq_captrans.vision.feature_cache import FeatureCache
 from fairseq_captrans.vision.photos import Photo
+from fairseq_captrans.vision.precision import check_precision
 from fairseq_captrans.vision.regions import Regions
 
 if TYPE_CHECKING:
@@ -34,21 +35,27 @@ Given = TypeVar("Given", bound=Input)
 class Captioner:
     """`Captioner.load("run").caption(["dog.jpg"])[0].caption`"""
 
-    def __init__(self, trained: TrainedModel, *, text_tower: bool = True, cache: bool = False) -> None:
-        self._trained = trained
-        self._cache = FeatureCache(trained.feature_encoder) if cache else None
+    def __init__(
+        self, trained: TrainedModel, *, text_tower: bool = True, cache: bool = False, precision: str = "auto"
+    ) -> None:
+        check_precision(precision)
+        self._trained, self._precision = trained, precision
+        self._cache = FeatureCache(trained.feature_encoder, precision) if cache else None
         self._confidence = Confidence(
             trained.feature_encoder, trained.language, trained.pivot_language, text_tower=text_tower
         )
 
     @classmethod
-    def load(cls, path: str | PathLike[str], *, text_tower: bool = True, cache: bool = False) -> Captioner:
+    def load(
+        cls, path: str | PathLike[str], *, text_tower: bool = True, cache: bool = False, precision: str = "auto"
+    ) -> Captioner:
         """`path` is a run or a bundle. The photo encoder is loaded when the first photo comes.
 
         Without the encoder's `text_tower`, captions come sooner, and their confidence says less.
         With `cache`, the features of photos that are given by path are taken from captrans's cache, and kept there.
+        `precision` is the photo encoder's: "auto" is the fastest here, and "fp32" is exact.
         """
-        return cls(load_model(Path(path)), text_tower=text_tower, cache=cache)
+        return cls(load_model(Path(path)), text_tower=text_tower, cache=cache, precision=precision)
 
     @property
     def language(self) -> str:
@@ -123,4 +130,4 @@ class Captioner:
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return self._trained.load_encoder()
+        return self._trained.load_encoder(self._precision)

@@ -28,11 +28,13 @@ class CaptionJob:
         *,
         skip_captioned: bool = False,
         min_confidence: float = 0.0,
+        precision: str = "auto",
     ) -> None:
         check_names(list(map(str, photos)), format)
         self._model, self._photos, self._format, self._search = model, photos, format, search
         self._needs_confidence = format in WITH_CONFIDENCE or min_confidence > 0
-        self._captioner = Captioner.load(model, text_tower=self._needs_confidence, cache=True)
+        self._captioner = Captioner.load(model, text_tower=self._needs_confidence, cache=True, precision=precision)
+        self._precision = precision
         self._skip_captioned, self._min_confidence = skip_captioned, min_confidence
         self._writer: SidecarWriter | None = None
         self.failures: dict[Path, UserError] = {}
@@ -49,6 +51,7 @@ class CaptionJob:
         journal_file, failures_file = (output.with_name(f"{output.name}.{end}") for end in ("partial", "failures.txt"))
         check_replaceable(output, overwrite=overwrite)
         job = f"{model_digest(self._model)[:16]} {self._search.key}" + " with confidence" * self._needs_confidence
+        job += f" in {self._precision}" * (self._precision != "auto")
         with open_journal(journal_file, job) as journal:
             done = {photo: caption for photo in self._photos if (caption := journal.get(photo))}
             if done:

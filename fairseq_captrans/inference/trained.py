@@ -55,9 +55,9 @@ class TrainedModel:
     def feature_width(self) -> int:
         return self.model.cfg.feature_dim
 
-    def load_encoder(self) -> Encoder:
+    def load_encoder(self, precision: str = "auto") -> Encoder:
         with torch.random.fork_rng(devices=[]):  # some encoders draw first weights before they load their own
-            return load_encoder(self.feature_encoder)
+            return load_encoder(self.feature_encoder, precision)
 
     def describe(
         self, features: Sequence[Tensor | np.ndarray], search: Search = DEFAULT_SEARCH, *, attention: bool = False

@@ -13,7 +13,7 @@ from PIL import Image
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.parallel import chunks, map_ahead
 from fairseq_captrans.vision.encoder_names import kind_of
-from fairseq_captrans.vision.images import open_photo
+from fairseq_captrans.vision.images import SIDE_ENOUGH_FOR_ANY_ENCODER, open_photo
 from fairseq_captrans.vision.int8 import Int8Encoder
 from fairseq_captrans.vision.photos import Photo
 from fairseq_captrans.vision.precision import precision_for
@@ -25,6 +25,8 @@ DECODING_THREADS = 8  # each holds one photo at its full size
 
 
 class Encoder(Protocol):
+    """It may also have a `least_side`, in pixels, down to which a JPEG is shrunk while it is decoded."""
+
     def resize(self, image: Image.Image) -> np.ndarray:
         """One RGB photo as the bytes that `encode` takes, (height, width, 3). Called from several threads."""
 
@@ -58,10 +60,11 @@ def encode_regions(encoder: Encoder, photos: Iterable[Photo]) -> Iterator[tuple[
 
     Threads decode a bounded number of photos ahead, so the encoder does not wait and memory stays constant.
     """
+    least_side = getattr(encoder, "least_side", SIDE_ENOUGH_FOR_ANY_ENCODER)
 
     def decode(photo: Photo) -> tuple[Photo, np.ndarray | UserError]:
         try:
-            return photo, encoder.resize(open_photo(photo))
+            return photo, encoder.resize(open_photo(photo, least_side))
         except UserError as error:
             return photo, error
 

@@ -180,7 +180,7 @@ def _features_of(photos: dict[str, Photo], encoder: str, precision: str, result:
 
 
 def _encode(photos: dict[str, Photo], encoder: str, precision: str, result: Extraction) -> Iterator[StoredPhoto]:
-    outcomes = encode_regions(load_encoder(encoder), photos.values())
+    outcomes = encode_regions(load_encoder(encoder, precision), photos.values())
     with Progress(f"encoding with {encoder}", len(photos), "photos") as progress:
         for (digest, photo), (_, outcome) in zip(photos.items(), outcomes, strict=True):
             progress.advance()

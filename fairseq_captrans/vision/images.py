@@ -49,14 +49,15 @@ def in_memory(image: Image.Image) -> Photo:
         raise unreadable(name, error) from error
 
 
-def open_photo(photo: Photo) -> Image.Image:
+def open_photo(photo: Photo, least_side: int = SIDE_ENOUGH_FOR_ANY_ENCODER) -> Image.Image:
+    """A whole JPEG is decoded at a half, a quarter or an eighth of its size, if both sides stay `least_side` long."""
     if photo.picture is not None:
         return photo.picture
     try:
         if photo.content is None and not photo.path.is_file():
             raise OSError("it is not an ordinary file" if photo.path.exists() else "it does not exist")
         with photo.path.open("rb") if photo.content is None else io.BytesIO(photo.content) as file:
-            image = _decode(file, whole_size=photo.box is not None)
+            image = _decode(file, least_side if photo.box is None else None)
         return image if photo.box is None else _crop(image, photo.box)
     except Image.DecompressionBombError as error:
         raise UserError(f"this photo is too large: {error}", _SHRINK, photo.path) from error
@@ -111,24 +112,25 @@ def _turn(image: Image.Image) -> str | None:
         return None
 
 
-def _decode(file: IO[bytes], *, whole_size: bool) -> Image.Image:
-    image = _open(file, whole_size=whole_size)
+def _decode(file: IO[bytes], least_side: int | None) -> Image.Image:
+    """Without `least_side`, at its whole size."""
+    image = _open(file, least_side)
     with _one_large_photo_at_a_time if _is_large(image) else nullcontext():
         try:
             image.load()
         except OSError:
             if image.format != "JPEG":
                 raise
-            image = load_unended(file, lambda mended: _open(mended, whole_size=whole_size))
-        return as_displayed(image, whole_size=whole_size)
+            image = load_unended(file, lambda mended: _open(mended, least_side))
+        return as_displayed(image, whole_size=least_side is None)
 
 
 def open_undecoded(file: IO[bytes]) -> Image.Image:
     """For its metadata."""
-    return _open(file, whole_size=True)
+    return _open(file, None)
 
 
-def _open(file: IO[bytes], *, whole_size: bool) -> Image.Image:
+def _open(file: IO[bytes], least_side: int | None) -> Image.Image:
     is_jpeg = file.read(3) == b"\xff\xd8\xff"
     file.seek(0)
     # The limits here replace Pillow's. `catch_warnings` is not safe in threads; a program's own filters come first.
@@ -144,8 +146,8 @@ def _open(file: IO[bytes], *, whole_size: bool) -> Image.Image:
     if image.width * image.height > limit:
         size = f"{image.width:,} x {image.height:,}"
         raise Image.DecompressionBombError(f"it has {size} pixels, and the limit is {limit:,} in all")
-    if is_jpeg and not whole_size:
-        image.draft(None, (SIDE_ENOUGH_FOR_ANY_ENCODER, SIDE_ENOUGH_FOR_ANY_ENCODER))
+    if is_jpeg and least_side:
+        image.draft(None, (least_side, least_side))
     return image
 
 

@@ -31,6 +31,8 @@ class OnnxEncoder(NamedTuple):
 
 
 class Int8Encoder:
+    least_side = SIDE * 3 // 2  # the decoder shrinks crudely, so the last step is left to a good filter
+
     def __init__(self, name: str) -> None:
         self._file = onnx_encoder(name)
         self._network = SideBySide(self._file.path)

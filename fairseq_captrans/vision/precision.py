@@ -11,10 +11,14 @@ from fairseq_captrans.vision.encoder_names import has_int8, is_grid, source_of
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
 
 
+def check_precision(name: str) -> None:
+    if name not in PRECISIONS:
+        raise UserError(f"unknown precision {name!r}", f"Choose one of: {', '.join(PRECISIONS)}.")
+
+
 def precision_for(encoder: str, asked: str = "auto") -> str:
     """The precision in which the encoder will run. `auto` is the fastest that it has on this machine."""
-    if asked not in PRECISIONS:
-        raise UserError(f"unknown precision {asked!r}", f"Choose one of: {', '.join(PRECISIONS)}.")
+    check_precision(asked)
     if asked == "fp32" or (asked == "int8" and has_int8(encoder)):
         return asked
     if not (is_grid(encoder) and source_of(encoder).repository):  # rounding would change which objects are chosen

@@ -34,19 +34,21 @@ from fairseq_captrans.web.refusals import explain_errors, refusal
 _PUBLIC = ("/health", "/docs", "/openapi.json", "/docs-assets/")
 
 
-def serve(model: Path, search: Search, *, host: str, port: int, max_megabytes: int, max_queue: int) -> None:
+def serve(
+    model: Path, search: Search, *, host: str, port: int, max_megabytes: int, max_queue: int, precision: str = "auto"
+) -> None:
     with bound_socket(host, port) as bound:
         token = token_for(bound.getsockname()[0])
-        with loaded(model, search) as served:
+        with loaded(model, search, precision) as served:
             run_until_stopped(application(served, token=token, max_megabytes=max_megabytes, max_queue=max_queue), bound)
 
 
 @contextmanager
-def loaded(model: Path, search: Search) -> Iterator[Served]:
+def loaded(model: Path, search: Search, precision: str = "auto") -> Iterator[Served]:
     from fairseq_captrans.inference.captioner import BATCH_SIZE, Captioner
     from fairseq_captrans.inference.loading import model_digest, weights_file
 
-    stream = partial(Captioner.load(model).stream, search=search)
+    stream = partial(Captioner.load(model, precision=precision).stream, search=search)
     list(stream([Image.new("RGB", (224, 224))]))  # the first photo loads the encoder, or shows that there is none
     name = Path(os.path.abspath(model)).name.encode(errors="replace").decode()
     weights = weights_file(model).stat()
