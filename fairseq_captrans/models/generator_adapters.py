@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from fairseq.data import Dictionary
 from fairseq.models import FairseqEncoder, FairseqIncrementalDecoder
 from torch import Tensor
@@ -24,7 +25,19 @@ class Underway:
 
 def pad_on_the_right(tokens: Tensor) -> Tensor:
     """The stock task pads its sources on the left."""
-    return tokens.gather(1, (tokens == PAD).int().argsort(dim=1, stable=True))
+    return tokens.gather(1, _padding_last(tokens))
+
+
+def source_attention(network: Network, src_tokens: Tensor, src_lengths: Tensor, prev_output_tokens: Tensor) -> Tensor:
+    """(B, T, S), with each weight where its token stands in `src_tokens`, whichever side they are padded on."""
+    weights = network.decoder(
+        network.encoder(pad_on_the_right(src_tokens), src_lengths), prev_output_tokens
+    ).attention()
+    return torch.empty_like(weights).scatter_(2, _padding_last(src_tokens).unsqueeze(1).expand_as(weights), weights)
+
+
+def _padding_last(tokens: Tensor) -> Tensor:
+    return (tokens == PAD).int().argsort(dim=1, stable=True)
 
 
 class EncoderAdapter(FairseqEncoder):

@@ -9,7 +9,12 @@ from torch import Tensor
 
 from fairseq_captrans.data.streams import PIVOT_TO_TARGET, Stream
 from fairseq_captrans.models.base import CaptransModel, ModelConfig, option
-from fairseq_captrans.models.generator_adapters import DecoderAdapter, EncoderAdapter, pad_on_the_right
+from fairseq_captrans.models.generator_adapters import (
+    DecoderAdapter,
+    EncoderAdapter,
+    pad_on_the_right,
+    source_attention,
+)
 from fairseq_captrans.models.networks import NetworkKind, is_transformer, transformer_stacks
 from fairseq_captrans.models.stock import stock_network
 from fairseq_captrans.modules.network import Network, build_translator
@@ -51,6 +56,7 @@ def translator_network(cfg: TranslatorConfig, pivot: Dictionary, target: Diction
 @register_model("attention_translator", dataclass=TranslatorConfig)
 class AttentionTranslator(CaptransModel):
     parts = ("translator",)
+    full_context_alignment = False  # has fairseq's generator ask `forward` for the attention, which its steps lack
 
     def __init__(self, cfg: TranslatorConfig, pivot: Dictionary, target: Dictionary) -> None:
         super().__init__(cfg, {"pivot": pivot, "target": target})
@@ -80,6 +86,16 @@ class AttentionTranslator(CaptransModel):
 
     def max_decoder_positions(self) -> int:
         return self.decoder.max_positions()
+
+    def prepare_for_inference_(self, cfg: Any) -> None:
+        super().prepare_for_inference_(cfg)
+        self.full_context_alignment = bool(getattr(cfg.generation, "print_alignment", None))
+
+    def forward(self, *args: Any, **net_input: Any) -> Any:
+        output = super().forward(*args, **net_input)
+        if not self.full_context_alignment:
+            return output
+        return output[0], {"attn": [source_attention(self.translator, *args, **net_input)]}
 
     def logits(self, src_tokens: Tensor, src_lengths: Tensor, prev_output_tokens: Tensor) -> Tensor:
         return super().logits(pad_on_the_right(src_tokens), src_lengths, prev_output_tokens)

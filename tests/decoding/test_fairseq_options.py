@@ -7,6 +7,7 @@ import torch
 from fairseq import utils
 from fairseq.dataclass.configs import GenerationConfig
 from fairseq.tasks import FairseqTask
+from omegaconf import OmegaConf
 
 from fairseq_captrans import UserError
 from fairseq_captrans.data.examples import tensors
@@ -123,6 +124,17 @@ def test_a_translators_alignments_are_what_fairseq_makes_of_its_attention(transl
             expected = extract(attention_weights(trace)[0].detach(), source[row], found["tokens"], PAD, EOS)
             numbers = [[float(number) for part in one for number in part] for one in (found["alignment"], expected)]
             assert numbers[0] == pytest.approx(numbers[1], abs=1e-4)
+
+
+def test_fairseqs_generator_aligns_a_translator_as_ours_does_though_it_pads_on_the_left(translator):
+    batch = batch_of(translator, 4)
+    source, lengths, _ = tensors(batch)
+    source[0, -4:], lengths[0] = torch.tensor([EOS, PAD, PAD, PAD]), source.size(1) - 3
+    ours = generate(translator, batch, beam=2, print_alignment="hard")
+    source.copy_(utils.convert_padding_direction(source, PAD, right_to_left=True))
+    translator.model.prepare_for_inference_(OmegaConf.create({"generation": {"print_alignment": "hard"}}))
+    theirs = by_fairseq(translator, batch, beam=2, print_alignment="hard")
+    assert [[one["alignment"] for one in row] for row in theirs] == [[one["alignment"] for one in row] for row in ours]
 
 
 @pytest.mark.parametrize("arch", ["attention_captioner", "pivot_captioner", "dual_attention_captioner"])

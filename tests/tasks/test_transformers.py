@@ -28,6 +28,10 @@ JOINT_ALONE = "--caption-weight 0 --translation-weight 0"
         ("pivot_captioner", f"{CAPTIONER} {JOINT_ALONE}"),
         ("pivot_captioner", f"{TRANSLATOR} {JOINT_ALONE}"),
         ("pivot_captioner", f"{CAPTIONER} {TRANSLATOR} {JOINT_ALONE} --precision bf16"),
+        (
+            "pivot_captioner",
+            f"{CAPTIONER} {TRANSLATOR} {JOINT_ALONE} --criterion marginal_likelihood --marginal-pivots 2",
+        ),
         ("attention_captioner", f"{CAPTIONER} --criterion self_critical"),
         ("dual_attention_captioner", f"{CAPTIONER} --cycle-weight 1"),
         ("language_pivot_captioner", f"{CAPTIONER} {TRANSLATOR} --captioner-one-vector --criterion tied_embeddings"),
