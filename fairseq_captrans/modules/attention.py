@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from fairseq_captrans.modules.attending import Activation, Memory, ReLU, StepAttention, Tanh, attend
 from fairseq_captrans.modules.encoders import DualEncoding, Encoding
 from fairseq_captrans.modules.products import for_products
 
-
-class Memory(NamedTuple):
-    """What a decoder attends to. Nothing in it depends on the step, so it is computed once."""
-
-    values: Tensor  # (B, S, H)
-    keys: Tensor  # (B, S, H)
-    padding: Tensor  # (B, S), true where a row has no region or word
-
-    def select(self, rows: Tensor) -> Memory:
-        return Memory(*(part.index_select(0, rows) for part in self))
+# From queries (B * K, H): the contexts (B * K, H) and the weights (B * K, S).
+Reader = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 class AdditiveAttention(nn.Module):
@@ -30,12 +24,12 @@ class AdditiveAttention(nn.Module):
     one squeezes every score into [-1, 1] and so cannot focus on one word.
     """
 
-    def __init__(self, width: int, activation_: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, width: int, activation: Activation) -> None:
         super().__init__()
         self.key = nn.Linear(width, width)
         self.query = nn.Linear(width, width, bias=False)
         self.score = nn.Linear(width, 1, bias=False)  # a bias would cancel in the softmax
-        self.activation_ = activation_  # works in place
+        self.activation = activation
         self.context_width = width
 
     def query_weight(self) -> Tensor:
@@ -43,18 +37,29 @@ class AdditiveAttention(nn.Module):
 
     def remember(self, encoding: Encoding) -> Memory:
         values = for_products(encoding.values)
-        return Memory(values, self.key(values), encoding.padding)
+        return Memory(values, self.key(values) * self.activation.gain, encoding.padding)
 
     def forward(self, queries: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
         """Equations 7-8 and 13-14: the contexts (B * K, H) and the weights (B * K, S).
 
         `queries` (B * K, H) have been through `query_weight`. The K hypotheses of a row share its memory, uncopied.
         """
-        queries = queries.unflatten(0, (memory.keys.size(0), -1))  # (B, K, H)
-        hidden = self.activation_(memory.keys.unsqueeze(1) + queries.unsqueeze(2))  # (B, K, S, H)
-        scores = (hidden @ self.score.weight[0].to(hidden.dtype)).masked_fill(memory.padding.unsqueeze(1), -torch.inf)
-        weights = scores.softmax(dim=2)  # (B, K, S)
-        return torch.bmm(weights, memory.values).flatten(0, 1), weights.flatten(0, 1)
+        by_row = queries.unflatten(0, (memory.keys.size(0), -1))  # (B, K, H)
+        contexts, weights, _ = attend(by_row, memory, self._score_for(memory), self.activation)
+        return contexts.flatten(0, 1), weights.flatten(0, 1)
+
+    def for_loop(self, memory: Memory) -> Reader:
+        """`forward` over this memory, for one pass through a loop that will need gradients."""
+        steps = StepAttention(memory, self._score_for(memory), self.activation)
+
+        def read(queries: Tensor) -> tuple[Tensor, Tensor]:
+            contexts, weights = steps(queries.unflatten(0, (memory.keys.size(0), -1)))
+            return contexts.flatten(0, 1), weights.flatten(0, 1)
+
+        return read
+
+    def _score_for(self, memory: Memory) -> Tensor:
+        return (self.score.weight * self.activation.gain).to(memory.keys.dtype)
 
 
 class DualMemory(NamedTuple):
@@ -64,14 +69,17 @@ class DualMemory(NamedTuple):
     def select(self, rows: Tensor) -> DualMemory:
         return DualMemory(self.photo.select(rows), self.pivot.select(rows))
 
+    def size_of_a_row(self) -> int:
+        return self.photo.size_of_a_row() + self.pivot.size_of_a_row()
+
 
 class DualAttention(nn.Module):
     """The captioner's attention and the translator's, side by side."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.photo = AdditiveAttention(width, torch.relu_)
-        self.pivot = AdditiveAttention(width, torch.tanh_)
+        self.photo = AdditiveAttention(width, ReLU())
+        self.pivot = AdditiveAttention(width, Tanh())
         self.context_width = 2 * width
 
     def query_weight(self) -> Tensor:
@@ -82,6 +90,15 @@ class DualAttention(nn.Module):
 
     def forward(self, queries: Tensor, memory: DualMemory) -> tuple[Tensor, Tensor]:
         """The two contexts (B * K, 2H) and the two sets of weights (B * K, R + S), the photo's first."""
-        of_photo, of_pivot = queries.chunk(2, dim=1)
-        contexts, weights = zip(self.photo(of_photo, memory.photo), self.pivot(of_pivot, memory.pivot), strict=True)
-        return torch.cat(contexts, dim=1), torch.cat(weights, dim=1)
+        return _side_by_side(
+            partial(self.photo, memory=memory.photo), partial(self.pivot, memory=memory.pivot), queries
+        )
+
+    def for_loop(self, memory: DualMemory) -> Reader:
+        return partial(_side_by_side, self.photo.for_loop(memory.photo), self.pivot.for_loop(memory.pivot))
+
+
+def _side_by_side(photo: Reader, pivot: Reader, queries: Tensor) -> tuple[Tensor, Tensor]:
+    of_photo, of_pivot = queries.chunk(2, dim=1)
+    contexts, weights = zip(photo(of_photo), pivot(of_pivot), strict=True)
+    return torch.cat(contexts, dim=1), torch.cat(weights, dim=1)

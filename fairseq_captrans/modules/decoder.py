@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from fairseq_captrans.modules.attention import AdditiveAttention, DualAttention, DualMemory, Memory
+from fairseq_captrans.modules.attending import Memory
+from fairseq_captrans.modules.attention import AdditiveAttention, DualAttention, DualMemory, Reader
 from fairseq_captrans.modules.dropout import Dropout
 from fairseq_captrans.modules.encoders import amplify, word_embedding
 from fairseq_captrans.modules.stepwise import StepLinear
+
+MOST_ACTIVATIONS = 1 << 22  # of the attention, when several steps ask it at once
 
 
 class State(NamedTuple):
@@ -31,7 +34,8 @@ class States(list[State]):
     """A `Trace`: the state after each word."""
 
     def features(self) -> Tensor:
-        return torch.stack([state.features() for state in self], dim=1)
+        hidden, _, context, _ = zip(*self, strict=True)
+        return torch.cat([torch.stack(hidden, dim=1), torch.stack(context, dim=1)], dim=2)
 
     def attention(self) -> Tensor:
         return torch.stack([state.weights for state in self], dim=1)
@@ -84,12 +88,8 @@ class AttentionDecoder(nn.Module):
         state, memory = self.start(encoding)
         if (count := len(previous_tokens) // len(state.hidden)) > 1:
             state = State(*(part.repeat_interleave(count, dim=0) for part in state))
-        stepper = Stepper(self)
-        states = States()
-        for word_gates in self.word_gates(self.read_in(self.embedding(previous_tokens.t()))).unbind():
-            state = stepper.advance(word_gates, state, memory)
-            states.append(state)
-        return states
+        word_gates = self.word_gates(self.read_in(self.embedding(previous_tokens.t())))  # (T, B * K, 4H)
+        return Stepper(self).follow(word_gates, state, memory)
 
     def steps(self) -> FreeStepper:
         return FreeStepper(self)
@@ -109,6 +109,19 @@ class Stepper:
         self._decoder = decoder
         self._query = StepLinear(decoder.attention.query_weight())
         self._state_gates = StepLinear(decoder.state_gates.weight)
+        self._reading: tuple[Memory | DualMemory, Reader] | None = None
+
+    def follow(self, word_gates: Tensor, state: State, memory: Memory | DualMemory) -> States:
+        """`advance` through `word_gates` (T, B * K, 4H). An LSTM that reads words alone need not wait for attention."""
+        states, runs_ahead = States(), self._decoder.query_new_state
+        for gates in word_gates.unbind():
+            state = self._lstm(gates, state.hidden, state) if runs_ahead else self.advance(gates, state, memory)
+            states.append(state)
+        if runs_ahead:
+            at_once = max(1, MOST_ACTIVATIONS // (len(state.hidden) * memory.size_of_a_row()))
+            for first in range(0, len(states), at_once):
+                states[first : first + at_once] = self._attend_together(states[first : first + at_once], memory)
+        return states
 
     def advance(self, word_gates: Tensor, state: State, memory: Memory | DualMemory) -> State:
         """Equations 10 and 16, up to the output layer. `word_gates` (B * K, 4H) stand for the previous word."""
@@ -124,8 +137,23 @@ class Stepper:
         return state._replace(hidden=output_gate.sigmoid() * cell.tanh(), cell=cell)
 
     def _attend(self, state: State, memory: Memory | DualMemory) -> State:
-        context, weights = self._decoder.attention(self._query(state.hidden), memory)
+        context, weights = self._ask(state.hidden, memory)
         return state._replace(context=context, weights=weights)
+
+    def _attend_together(self, states: list[State], memory: Memory | DualMemory) -> list[State]:
+        hidden = torch.stack([state.hidden for state in states], dim=1).flatten(0, 1)
+        contexts, weights = (part.unflatten(0, (-1, len(states))).unbind(dim=1) for part in self._ask(hidden, memory))
+        answers = zip(states, contexts, weights, strict=True)
+        return [state._replace(context=context, weights=own) for state, context, own in answers]
+
+    def _ask(self, hidden: Tensor, memory: Memory | DualMemory) -> tuple[Tensor, Tensor]:
+        attention: Any = self._decoder.attention
+        queries = self._query(hidden)
+        if not queries.requires_grad:
+            return attention(queries, memory)
+        if self._reading is None or self._reading[0] is not memory:  # sampling drops rows as they finish
+            self._reading = memory, attention.for_loop(memory)
+        return self._reading[1](queries)
 
 
 class FreeStepper(Stepper):

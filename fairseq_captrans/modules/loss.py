@@ -25,13 +25,16 @@ class _OutputCrossEntropy(torch.autograd.Function):
         inputs, weight, targets = for_products(inputs), for_products(weight), targets.unsqueeze(1)
         logits = torch.addmm(for_products(bias), inputs, weight.t())
         logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-        log_probabilities = torch.log_softmax(logits, dim=1, out=logits)
-        loss = -(1 - smoothing) * log_probabilities.gather(1, targets).mean()
+        expected = logits.gather(1, targets).mean()  # the logit that the smoothed target gets
         if smoothing:
-            loss -= smoothing * log_probabilities.mean()
+            expected = expected.lerp(logits.mean(), smoothing)
+        highest = logits.amax(dim=1)
+        probabilities = torch.softmax(logits, dim=1, out=logits)
+        # The likeliest word tells the log of the softmax's divisor, which spares a second exponential of everything.
+        loss = (highest - probabilities.amax(dim=1).log()).mean() - expected
         if any(ctx.needs_input_grad):
             # The gradient of each row's loss by its logits is the prediction less the smoothed target.
-            error = log_probabilities.exp_()
+            error = probabilities
             error.scatter_add_(1, targets, error.new_full(targets.shape, smoothing - 1))
             if smoothing:
                 error -= smoothing / error.size(1)
