@@ -112,7 +112,7 @@ class _Attend(torch.autograd.Function):
             tally.of_keys = of_keys.contiguous() if tally.of_keys is None else tally.of_keys.add_(of_keys)
         tally.of_score.append(of_scores.view(1, -1) @ hidden.flatten(0, 2))
         tally.reads.append((weights.detach(), of_contexts))
-        return of_queries, score.new_empty(0), None, None, None, None
+        return of_queries, None, None, None, None, None
 
 
 class _SumSteps(torch.autograd.Function):

@@ -69,7 +69,7 @@ class RegionEncoder(nn.Module):
             features, lengths = _mean(features, lengths).unsqueeze(1), torch.ones_like(lengths)
         if self.normalize:
             features = F.layer_norm(features, features.shape[-1:])
-        values = self.dropout(self.projection(self.feature_dropout(features)).relu_())  # (B, R, H)
+        values = self.dropout(self.projection(self.feature_dropout(features)).relu())  # (B, R, H)
         return Encoding(values, padding_mask(lengths, features.size(1)), _mean(values, lengths))
 
 

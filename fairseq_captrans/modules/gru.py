@@ -6,12 +6,15 @@ added. In both, the backward direction starts at that word and never reads paddi
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from fairseq_captrans.modules.stepwise import StepLinear
+from fairseq_captrans.modules.products import FixedMatrix
 
 
 def read_packed(gru: nn.GRU, words: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
@@ -45,13 +48,57 @@ def _one_direction(
     words: Tensor, counts: list[int], word_weight: Tensor, state_weight: Tensor, word_bias: Tensor, state_bias: Tensor
 ) -> Tensor:
     """`words` (N, H) are in the order of reading, `counts[t]` of them at step t. So are the states returned."""
-    from_state = StepLinear(state_weight)
-    state, states = words.new_zeros(counts[0], state_weight.size(1)), []
-    for word_gates in F.linear(words, word_weight, word_bias).to(words.dtype).split(counts):
-        state = state[: len(word_gates)]
-        word_reset, word_update, word_new = word_gates.chunk(3, dim=1)
-        state_reset, state_update, state_new = (from_state(state) + state_bias).chunk(3, dim=1)
-        new = (word_new + (word_reset + state_reset).sigmoid() * state_new).tanh()
-        state = new.lerp(state, (word_update + state_update).sigmoid())
-        states.append(state)
-    return torch.cat(states)
+    return _Recurrence.apply(F.linear(words, word_weight, word_bias), state_weight, state_bias, counts)
+
+
+class _Recurrence(torch.autograd.Function):
+    """The loop of `nn.GRU`, from the words' share of its gates (N, 3H) to its states (N, H).
+
+    A step is too small to share among cores. So all that the backward pass can do before or after its loop, it does for
+    all steps at once.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, word_gates: Tensor, weight: Tensor, bias: Tensor, counts: list[int]) -> Tensor:
+        matrix, width = FixedMatrix(weight), weight.size(1)
+        gates = word_gates.to(bias.dtype, copy=True).unflatten(1, (3, width))  # reset, update and new
+        gates[:, :2] += bias.view(3, width)[:2]
+        offered = bias[2 * width :].repeat(len(gates), 1)  # the state's share of `new`, before the reset
+        previous, states = torch.zeros_like(offered), torch.empty_like(offered)
+        last = None
+        for own, offer, before, after in _by_step(counts, gates, offered, previous, states):
+            if last is not None:
+                from_state = matrix.forward(before.copy_(last[: len(own)]).to(matrix.dtype)).to(own.dtype).view_as(own)
+                own[:, :2].add_(from_state[:, :2])
+                offer.add_(from_state[:, 2])
+            reset, update = own[:, :2].sigmoid_().unbind(dim=1)
+            last = torch.lerp(own[:, 2].addcmul_(reset, offer).tanh_(), before, update, out=after)
+        ctx.save_for_backward(gates, offered, previous)
+        ctx.matrix, ctx.counts = matrix, counts
+        return states
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        (gates, offered, previous), matrix, aten = ctx.saved_tensors, ctx.matrix, torch.ops.aten
+        reset, update, new = gates.unbind(dim=1)
+        # The slopes of a state by what enters each gate. The loop multiplies them by the state's gradient.
+        by_new = aten.tanh_backward(1 - update, new)
+        by_reset = aten.sigmoid_backward(by_new * offered, reset)
+        by_update = aten.sigmoid_backward(previous - new, update)
+        slopes = torch.stack([by_reset, by_update, by_new * reset], dim=1)
+        of_states, of_gates = gradient.clone(), torch.empty_like(slopes, dtype=matrix.dtype)
+        steps = _by_step(ctx.counts, of_states, slopes, of_gates, update)
+        for step in reversed(range(len(steps))):
+            of_state, slope, of_own, kept = steps[step]
+            of_own.copy_(slope.mul_(of_state.unsqueeze(1)))
+            if step:
+                of_before = steps[step - 1][0][: len(of_state)]
+                of_before.addcmul_(of_state, kept).add_(matrix.backward(of_own.flatten(1)))
+        of_weight = of_gates.flatten(1).t() @ previous.to(matrix.dtype)
+        of_gates[:, 2] = by_new.mul_(of_states)  # the words' share is not reset
+        return of_gates.flatten(1), of_weight, slopes.sum(dim=0).flatten(), None
+
+
+def _by_step(counts: list[int], *tensors: Tensor) -> list[tuple[Tensor, ...]]:
+    return list(zip(*(tensor.split(counts) for tensor in tensors), strict=True))

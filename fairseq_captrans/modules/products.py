@@ -20,14 +20,16 @@ class FixedMatrix:
     """A matrix that many small batches are multiplied by, outside autograd.
 
     BLAS copies its operand into a blocked layout at every call, which for a few rows takes longer than the product.
-    On a CPU in fp32, oneDNN lets that copy be made once.
+    On a CPU, oneDNN lets that copy be made once.
     """
 
     def __init__(self, weight: Tensor) -> None:
         self._weight = for_products(weight.detach())
         self.dtype, self.columns = self._weight.dtype, weight.size(1)
-        on_cpu_in_fp32 = weight.device.type == "cpu" and self.dtype == torch.float32
-        self._packs = on_cpu_in_fp32 and weight.numel() >= SMALLEST_WORTH_PACKING and _onednn_packs()
+        worth_it = weight.device.type == "cpu" and weight.numel() >= SMALLEST_WORTH_PACKING
+        self._packs = worth_it and self.dtype in (torch.float32, torch.bfloat16) and _onednn_packs(self.dtype)
+        # In bf16 the product by the transpose gains less in a sentence's steps than transposing costs.
+        self._packs_transpose = self._packs and self.dtype == torch.float32
 
     def forward(self, rows: Tensor) -> Tensor:
         """`rows @ weight.T`"""
@@ -35,7 +37,7 @@ class FixedMatrix:
 
     def backward(self, rows: Tensor) -> Tensor:
         """`rows @ weight`"""
-        return _multiply_packed(rows, self._packed_transpose) if self._packs else rows @ self._weight
+        return _multiply_packed(rows, self._packed_transpose) if self._packs_transpose else rows @ self._weight
 
     @cached_property
     def _packed(self) -> Tensor:
@@ -55,9 +57,9 @@ def _multiply_packed(rows: Tensor, packed: Tensor) -> Tensor:
 
 
 @cache
-def _onednn_packs() -> bool:
+def _onednn_packs(dtype: torch.dtype) -> bool:
     """These operators belong to torch's compiler and may change, so they are tried before they are trusted."""
-    rows, weight = torch.arange(6.0).view(2, 3), torch.arange(12.0).view(3, 4)
+    rows, weight = torch.arange(6, dtype=dtype).view(2, 3), torch.arange(12, dtype=dtype).view(3, 4)
     try:
         return torch.equal(_multiply_packed(rows, _pack(weight.t())), rows @ weight)
     except (AttributeError, RuntimeError):

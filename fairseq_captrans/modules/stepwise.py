@@ -60,9 +60,9 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, None, None, None]:
         ctx.records.append((ctx.saved_tensors[0], gradient))
-        return ctx.matrix.backward(gradient) if ctx.needs_input_grad[0] else None, gradient.new_empty(0), None, None
+        return ctx.matrix.backward(gradient) if ctx.needs_input_grad[0] else None, None, None, None
 
 
 class _SumProducts(torch.autograd.Function):
@@ -87,9 +87,9 @@ class _Lookup(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, None, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, None, None]:
         ctx.records.append((ctx.saved_tensors[0], gradient))
-        return None, gradient.new_empty(0), None, None
+        return None, None, None, None
 
 
 class _SumLookups(torch.autograd.Function):
