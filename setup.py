@@ -73,6 +73,7 @@ setup(
             "py.typed",
             "workflows/tables/*.toml",
             "report/assets/*",
+            "web/review_page/*",
             "export/*.j2",
             "inference/not_photos/*",
         ]

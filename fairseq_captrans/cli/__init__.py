@@ -23,6 +23,7 @@ from fairseq_captrans.cli import (
     prepare,
     report,
     reproduce,
+    review,
     score,
     serve,
     sidecars,
@@ -35,7 +36,7 @@ from fairseq_captrans.support.threads import spin_briefly
 
 COMMANDS = (
     *(demo, learn, init, features, describe, translate, prepare, train, ensemble),
-    *(caption, sidecars, serve, evaluate, score, compare, report, export, reproduce),
+    *(caption, review, sidecars, serve, evaluate, score, compare, report, export, reproduce),
 )
 
 
@@ -44,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     fairseq_flags = []
     # argparse would not keep fairseq's flags apart from the command's own.
-    if words[:1] in (["learn"], ["train"], ["reproduce"]) and "--" in words:
+    if words[:1] in (["learn"], ["train"], ["reproduce"], ["review"]) and "--" in words:
         words, fairseq_flags = words[: words.index("--")], words[words.index("--") + 1 :]
     arguments = _parse(words, argparse.Namespace(fairseq_flags=fairseq_flags))
     if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale; a file's name may be in no encoding at all

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fairseq_captrans.cli import train
 from fairseq_captrans.support.errors import EXIT_SOME_FAILED, UserError
+from fairseq_captrans.support.lifeline import hold_lifeline
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fairseq_captrans.workflows.learning import Request, learn
+    hold_lifeline()  # `captrans review` runs this command
+    from fairseq_captrans.workflows.learning.project import Request
+    from fairseq_captrans.workflows.learning.steps import learn
 
     if arguments.machines > 1:
         raise UserError("learn runs on one machine", "For several, use `captrans prepare` and `captrans train`.")

@@ -4,7 +4,7 @@ import argparse
 from importlib.util import find_spec
 from pathlib import Path
 
-from fairseq_captrans.cli.shared import add_precision, add_search, add_user_dir, positive, search_of
+from fairseq_captrans.cli.shared import add_address, add_precision, add_search, add_user_dir, positive, search_of
 from fairseq_captrans.support.errors import UserError
 
 PACKAGES = ("fastapi", "fastapi_offline", "python_multipart", "uvicorn")
@@ -12,10 +12,7 @@ PACKAGES = ("fastapi", "fastapi_offline", "python_multipart", "uvicorn")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a run or a bundle")
-    help = "any but a loopback address makes requests need a token, which CAPTRANS_TOKEN sets (default: %(default)s)"
-    parser.add_argument("--host", default="127.0.0.1", help=help)
-    help = "0 takes any free port (default: %(default)s)"
-    parser.add_argument("--port", type=_port, default=8000, metavar="N", help=help)
+    add_address(parser, 8000)
     help = "refuse a larger request (default: %(default)s)"
     parser.add_argument("--max-megabytes", type=positive, default=50, metavar="N", help=help)
     help = "refuse a request while this many are unanswered (default: %(default)s)"
@@ -40,9 +37,3 @@ def run(arguments: argparse.Namespace) -> None:
         max_queue=arguments.max_queue,
         precision=arguments.precision,
     )
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)

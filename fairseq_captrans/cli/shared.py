@@ -44,6 +44,19 @@ def share(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0 and at most 1")
 
 
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
+def add_address(parser: argparse.ArgumentParser, port: int) -> None:
+    help = "any but a loopback address makes requests need a token, which CAPTRANS_TOKEN sets (default: %(default)s)"
+    parser.add_argument("--host", default="127.0.0.1", help=help)
+    help = "0 takes any free port (default: %(default)s)"
+    parser.add_argument("--port", type=_port, default=port, metavar="N", help=help)
+
+
 def add_beam(parser: argparse.ArgumentParser, default: int = Search.beam_size) -> None:
     parser.add_argument("--beam", type=positive, default=default, metavar="N", help="beam size (default: %(default)s)")
 

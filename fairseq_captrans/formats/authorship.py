@@ -7,6 +7,10 @@ import zlib
 
 WRITTEN_BY = "written_by"  # the column or key that holds the mark
 MACHINE, PERSON, CORRECTED = "machine", "person", "corrected"
+ACCEPTED, SKIPPED, UNUSABLE = "accepted", "skipped", "unusable"
+PASSED_OVER = (SKIPPED, UNUSABLE)  # such a row gives no caption, whatever its text
+SUGGESTION = "suggestion"  # the column in which `captrans review` keeps the text that a caption began from
+REVIEW_COLUMNS = ("image", "caption", WRITTEN_BY, SUGGESTION)
 HOW_TO_VOUCH = f'Correct the caption or, if it is right as it stands, write "accepted" under {WRITTEN_BY}.'
 
 

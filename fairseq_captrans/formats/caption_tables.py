@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 
-from fairseq_captrans.formats.authorship import CORRECTED, MACHINE, is_by_machine
+from fairseq_captrans.formats.authorship import CORRECTED, MACHINE, PASSED_OVER, SUGGESTION, WRITTEN_BY, is_by_machine
 from fairseq_captrans.formats.caption import EMPTY, REPEATED_HEADER, TITLE, CaptionRow, ReadingNotes
 from fairseq_captrans.formats.caption_json import unwrapped
 from fairseq_captrans.formats.formulas import unguard_formulas
@@ -48,7 +48,7 @@ _BOX_HEADERS = (("x",), ("y",), ("width", "w"), ("height", "h"))
 
 
 @dataclass(frozen=True)
-class _Layout:
+class Layout:
     photo: int
     texts: list[int]
     box: list[int]
@@ -75,20 +75,28 @@ def looks_like_a_caption_table(file: SourceFile) -> bool:
 
 
 def read_caption_table(file: SourceFile, language: str, notes: ReadingNotes) -> Iterator[CaptionRow]:
-    rows = read_table(file, partial(_is_clue, file))
-    top = list(islice(rows, ROWS_LOOKED_AT))
-    header, body = _split_off_header(file, top)
+    titles, header, body, rest = split_table(file)
     if not body:
         return
-    notes.dropped.update(TITLE for row in top if row.line < (header or body[0]).line)
-    layout = _layout(file, header, body, language, notes)
-    for row in chain(body, rows):
+    notes.dropped.update(TITLE for _ in titles)
+    layout = find_layout(file, header, body, language, notes)
+    for row in chain(body, rest):
         if header is not None and row.cells == header.cells:  # as in files that were joined
             notes.dropped[REPEATED_HEADER] += 1
+        elif layout.author is not None and (mark := row.cell(layout.author).lower()) in PASSED_OVER:
+            notes.dropped[f"marked {mark}"] += 1
         elif captions := list(_captions(file, layout, row)):
             yield from captions
         else:
             notes.dropped[EMPTY] += 1
+
+
+def split_table(file: SourceFile) -> tuple[list[TableRow], TableRow | None, list[TableRow], Iterator[TableRow]]:
+    """Its titles, its header, the first rows below that, and the other rows."""
+    rows = read_table(file, partial(_is_clue, file))
+    top = list(islice(rows, ROWS_LOOKED_AT))
+    header, body = _split_off_header(file, top)
+    return top[: len(top) - len(body) - (header is not None)], header, body, rows
 
 
 def _is_clue(file: SourceFile, cell: str) -> bool:
@@ -120,9 +128,9 @@ def _split_off_header(file: SourceFile, top: list[TableRow]) -> tuple[TableRow |
     return top[start - 1] if start and len(top[start - 1].filled()) > 1 else None, top[start:]
 
 
-def _layout(
+def find_layout(
     file: SourceFile, header: TableRow | None, top: list[TableRow], language: str, notes: ReadingNotes
-) -> _Layout:
+) -> Layout:
     first = header or min(top, key=lambda row: (len(row.cells) < 2, len(row.cells)))
     width = len(first.cells)
     headers = [header.cell(index) if header else "" for index in range(width)]
@@ -141,6 +149,9 @@ def _layout(
         raise unclear("names the photos")
 
     worded = [index for index in range(width) if index != photos[0] and not _is_bookkeeping(values[index])]
+    in_review = is_review_header(headers)
+    if in_review:  # its first caption may be "test1"
+        worded = [i for i in range(width) if headers[i] == "caption" or (i in worded and headers[i] != SUGGESTION)]
     texts = chosen_columns(file, language, headers, first.line)
     if visual_genome:
         box, texts = [1, 2, 3, 4], texts or [5 if base_language(language) == "en" else 6]
@@ -157,7 +168,7 @@ def _layout(
         for heads in (heads_splits, heads_languages, heads_authors)
     )
     marked = any(value.startswith((f"{MACHINE}:", CORRECTED)) for index in authors for value in values[index])
-    return _Layout(
+    return Layout(
         photo=photos[0],
         texts=texts,
         box=box if len(box) == 4 else [],
@@ -167,9 +178,13 @@ def _layout(
         headers=headers,
         ids=next((index for index in [*photos, *range(width)] if heads_ids(headers[index])), None),
         photos_have_extensions=2 * sum(map(is_photo_name, values[photos[0]])) > len(values[photos[0]]),
-        guards_formulas=marked or {"image", "caption", "pivot", "score"} <= set(headers),
+        guards_formulas=marked or in_review or {"image", "caption", "pivot", "score"} <= set(headers),
         text_runs_on=worded == texts == [width - 1],
     )
+
+
+def is_review_header(headers: list[str]) -> bool:
+    return {WRITTEN_BY, SUGGESTION} <= set(headers)
 
 
 def _photos(headers: list[str], values: list[list[str]]) -> list[int]:
@@ -189,13 +204,18 @@ def _is_bookkeeping(values: list[str]) -> bool:
     return bool(values) and all(_NUMBER_OR_ID.fullmatch(value) or is_photo_name(value) for value in values)
 
 
-def _captions(file: SourceFile, layout: _Layout, row: TableRow) -> Iterator[CaptionRow]:
+def within_the_columns(file: SourceFile, layout: Layout, row: TableRow) -> TableRow:
     width = len(layout.headers)
     if row.delimiter and (last := row.filled()[-1]) >= width:
         if not layout.text_runs_on:
             remedy = "Give every column a header, and put text that holds the delimiter in quotation marks."
             raise file.error(f"this row has {last + 1} cells, but the table has {width}", remedy, row.line)
         row = row._replace(cells=[*row.cells[: width - 1], f"{row.delimiter} ".join(row.cells[width - 1 : last + 1])])
+    return row
+
+
+def _captions(file: SourceFile, layout: Layout, row: TableRow) -> Iterator[CaptionRow]:
+    row = within_the_columns(file, layout, row)
     check_calculated(file, row, [layout.photo, layout.split, layout.author, *layout.languages, *layout.box])
     if layout.guards_formulas and not row.is_unguarded:
         row = row._replace(cells=list(map(unguard_formulas, row.cells)))

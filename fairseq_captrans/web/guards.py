@@ -34,7 +34,7 @@ def is_loopback(host: str) -> bool:
 class Guards:
     """ASGI middleware. Without a `token`, only requests addressed to loopback pass.
 
-    `public` paths need no token; one that ends in "/" stands for all below it.
+    `public` paths need no token; a folder such as "/assets/" stands for all below it.
     """
 
     def __init__(self, app: ASGIApp, *, token: str | None, max_megabytes: int, public: tuple[str, ...] = ()) -> None:
@@ -63,7 +63,7 @@ class Guards:
         return await self._app(scope, self._limited(receive), send_with_rules)
 
     def _is_public(self, path: str) -> bool:
-        return any(path.startswith(known) if known.endswith("/") else path == known for known in self._public)
+        return any(path == known or (known[1:].endswith("/") and path.startswith(known)) for known in self._public)
 
     def _check_size(self, size: int) -> None:
         if size > self._max_megabytes * MEGABYTE:

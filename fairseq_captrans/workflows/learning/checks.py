@@ -10,8 +10,7 @@ from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.teachers.own_translator import is_own_model
 from fairseq_captrans.teachers.server_settings import checked_url
 from fairseq_captrans.vision.encoder_names import DEFAULT_ENCODER
-from fairseq_captrans.workflows.learning.corpus_file import HEADER
-from fairseq_captrans.workflows.learning.project import Project
+from fairseq_captrans.workflows.learning.project import REVIEWED, Project, is_project
 
 
 def check_request(project: Project) -> None:
@@ -25,8 +24,8 @@ def check_request(project: Project) -> None:
         remedy = "Give -o a new folder. To learn from corrections in that file, repeat the command that wrote it."
         raise UserError("this is where the new captions would go", remedy, request.captions)
     # Hidden files do not count: a kill leaves a lock, and macOS its .DS_Store.
-    is_empty = not folder.exists() or (folder.is_dir() and not any(folder.glob("[!.]*")))
-    if not is_empty and not (project.corpus.is_file() and HEADER.encode() in project.corpus.read_bytes()):
+    is_empty = not folder.exists() or (folder.is_dir() and set(folder.glob("[!.]*")) <= {folder / REVIEWED})
+    if not is_empty and not is_project(folder):
         raise UserError("this is neither empty nor a folder of `captrans learn`", "Give -o a new one.", folder)
     if "url" in request.teachers:
         checked_url(request.teachers["url"])  # it is stored, so it must hold no secret

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
+import re
 from pathlib import Path
 
 from fairseq_captrans.corpus.config import Corpus, read_corpus
@@ -11,10 +13,9 @@ from fairseq_captrans.corpus.template import corpus_template
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import replacing
 from fairseq_captrans.vision.encoder_names import resolve_encoder
-from fairseq_captrans.workflows.learning.project import Project, Request
+from fairseq_captrans.workflows.learning.project import HEADER, Project, Request
 
-# The digest after it tells whether the file has been edited, and whether the command's options have changed.
-HEADER = "# Written by `captrans learn`, which keeps your changes as long as this line stays:"
+_CORRECTIONS = r'\n# What you have corrected\.\n\[\[captions\]\]\n[\w-]+ = "(?:corrected\.csv|reviewed/.+)"\n'
 
 
 def wanted_corpus(project: Project) -> str:
@@ -35,7 +36,7 @@ def write_corpus(project: Project, wanted: str) -> None:
     found = _read(project) if project.corpus.exists() else ""
     if _stamp(wanted) in found:
         return
-    stamp, _, body = found.removesuffix(_corrections_section(project)).partition("\n")
+    stamp, _, body = re.sub(_CORRECTIONS, "", found).partition("\n")
     if not found or stamp == _stamp(body):
         _write(project, f"{_stamp(wanted)}\n{wanted}")
     elif options := _options_that_differ(project.request, read_corpus(project.corpus)):
@@ -43,9 +44,12 @@ def write_corpus(project: Project, wanted: str) -> None:
         raise UserError(problem, "Make the two say the same, or give -o a new folder.", project.corpus)
 
 
-def name_corrections(project: Project) -> None:
-    if not _names(read_corpus(project.corpus), project.corrected):
-        _write(project, _read(project) + _corrections_section(project))
+def name_corrections(project: Project, path: Path) -> None:
+    """`path` lies in the project's folder."""
+    if not names_file(read_corpus(project.corpus), path):
+        name = json.dumps(path.relative_to(project.folder).as_posix(), ensure_ascii=False)
+        section = f"\n# What you have corrected.\n[[captions]]\n{project.request.language} = {name}\n"
+        _write(project, _read(project) + section)
 
 
 def _options_that_differ(request: Request, corpus: Corpus) -> list[str]:
@@ -53,7 +57,7 @@ def _options_that_differ(request: Request, corpus: Corpus) -> list[str]:
         return Path(name).resolve() if name and os.path.isdir(name) else name
 
     agrees = {
-        "CAPTIONS": _names(corpus, request.captions),
+        "CAPTIONS": names_file(corpus, request.captions),
         "PHOTO_DIR": any(map(request.photos.samefile, corpus.photos)),
         "--lang": request.language == corpus.target,
         "--encoder": _encoder(request) in (None, corpus.encoder),
@@ -65,17 +69,13 @@ def _options_that_differ(request: Request, corpus: Corpus) -> list[str]:
     return [option for option, is_same in agrees.items() if not is_same]
 
 
-def _names(corpus: Corpus, path: Path) -> bool:
+def names_file(corpus: Corpus, path: Path) -> bool:
     files = (file for section in corpus.sections for files in section.texts.values() for file in files)
     return any(path.samefile(file.path) for file in files)
 
 
 def _encoder(request: Request) -> str | None:
     return resolve_encoder(request.encoder) if request.encoder else None
-
-
-def _corrections_section(project: Project) -> str:
-    return f'\n# What you have corrected.\n[[captions]]\n{project.request.language} = "{project.corrected.name}"\n'
 
 
 def _stamp(body: str) -> str:

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import csv
+import os
 import shutil
+import zlib
 from pathlib import Path
 
 from fairseq_captrans.formats.authorship import CORRECTED, WRITTEN_BY
 from fairseq_captrans.formats.captions import read_captions
 from fairseq_captrans.formats.formulas import guard_formulas
 from fairseq_captrans.formats.lines import first_lines
+from fairseq_captrans.formats.review_table import is_in_review
 from fairseq_captrans.formats.source_file import SourceFile
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import replacing
 from fairseq_captrans.support.progress import say
 from fairseq_captrans.support.results_file import is_ours
 from fairseq_captrans.workflows.learning.corpus_file import name_corrections
-from fairseq_captrans.workflows.learning.project import Project
+from fairseq_captrans.workflows.learning.project import REVIEWED, Project
 
 Row = tuple[str, str]  # a photo and its caption
 
@@ -26,10 +29,26 @@ _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 def keep_corrections(project: Project) -> None:
     for saved_as in filter(Path.exists, map(project.captions.with_suffix, _SPREADSHEETS)):
         say(f"warning: corrections in {saved_as} are not picked up. Save it as CSV UTF-8, as {project.captions.name}")
-    if project.captions.exists() and not is_ours(project.captions):
+    if is_in_review(project.captions):  # it stays where it is, since its page may be open
+        copy_reviewed(project.captions, project.folder, project.request.language)
+    elif project.captions.exists() and not is_ours(project.captions):
         _take_from_captions(project)
-    if _corrected_rows(project):
-        name_corrections(project)
+    for path in (project.corrected, *sorted(project.folder.glob(f"{REVIEWED}/[!.]*.csv"))):
+        if path.exists() and _peoples_rows(path, project.request.language):
+            name_corrections(project, path)
+
+
+def reviewed_copy(path: Path, folder: Path) -> Path:
+    """Files of one name in different folders must not share a copy."""
+    place = os.fsencode(os.path.relpath(path.resolve(), folder.resolve()))
+    return folder / REVIEWED / f"{path.stem.lstrip('.')}-{zlib.crc32(place):08x}.csv"
+
+
+def copy_reviewed(path: Path, folder: Path, language: str) -> Path:
+    """What people wrote in a file of `captrans review`, as it is now. The speaker goes on while `learn` reads."""
+    copy = reviewed_copy(path, folder)
+    _write(copy, _peoples_rows(path, language))
+    return copy
 
 
 def _take_from_captions(project: Project) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,7 @@ from fairseq_captrans.corpus.summary import Summary, describe
 from fairseq_captrans.corpus.survey import take_survey
 from fairseq_captrans.export.bundling import export
 from fairseq_captrans.formats.output import write_captions
+from fairseq_captrans.formats.review_table import ReviewTable, is_in_review
 from fairseq_captrans.inference.captioner import Captioner
 from fairseq_captrans.report.page import report
 from fairseq_captrans.stored.manifest import CAPTIONS_OF, read_manifest
@@ -84,10 +86,13 @@ def _hand_over(project: Project) -> list[str]:
     keep_corrections(project)  # made while the model trained
     count = _caption_the_others(project)
     captions = f"captions of {count:,} photos. Correct some, and repeat the command to learn from them"
+    options = ["-o", project.captions, "--lang", project.request.language, "--model", project.bundle]
+    review = shlex.join(map(str, ["captrans", "review", project.request.photos, *options]))
     return [
         f"{project.report}: the scores, and the held-out photos with their captions",
         f"{project.captions}: {captions if count else 'empty, since every photo has a caption'}",
         f"{project.bundle}: the model. Use it with `captrans caption {project.bundle} PHOTO`",
+        *[f"To correct its captions in a browser: {review}"] * bool(count),
     ]
 
 
@@ -104,7 +109,10 @@ def _caption_the_others(project: Project) -> int:
             else:
                 captions.append((photo.name, outcome))
             progress.advance()
-    with results_file(project.captions, overwrite=False) as file:
-        file.write("\ufeff")  # or Excel would not take it for UTF-8
-        write_captions(captions, "csv", file)
+    if is_in_review(project.captions):
+        ReviewTable(project.captions, corpus.target).renew_machine_rows(dict(captions))
+    else:
+        with results_file(project.captions, overwrite=False) as file:
+            file.write("\ufeff")  # or Excel would not take it for UTF-8
+            write_captions(captions, "csv", file)
     return len(captions)

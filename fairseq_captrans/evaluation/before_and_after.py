@@ -1,0 +1,81 @@
+"""A new model beside the one before it, on held-out photos that neither has trained on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fairseq_captrans.evaluation.verdict import fair_evaluation
+from fairseq_captrans.inference.captioner import Captioner
+from fairseq_captrans.inference.loading import load_model
+from fairseq_captrans.metrics.scores import score_captions
+from fairseq_captrans.metrics.set_size import FEWEST_PHOTOS, counted
+from fairseq_captrans.metrics.significance import paired_bootstrap
+from fairseq_captrans.stored.manifest import read_manifest
+from fairseq_captrans.stored.seen_photos import DIGITS, seen_by
+from fairseq_captrans.support.errors import UserError
+
+
+@dataclass(frozen=True)
+class BeforeAndAfter:
+    reading: str  # in plain words
+    old: float | None = None  # CIDEr
+    new: float | None = None
+    photos: list[str] = field(default_factory=list)
+
+
+def before_and_after(old: Path | None, run: Path) -> BeforeAndAfter:
+    """`old` is any model. Photos are known by their content, and those with a teacher's draft count as trained on."""
+    from fairseq_captrans.data.folder import DataFolder
+
+    evaluation, new = fair_evaluation(run), load_model(run)
+    if evaluation is None or new.data is None:
+        return BeforeAndAfter("There are too few captions to set some aside for a score.")
+    data = DataFolder(new.data)
+    photos = data.photos(data.manifest.tables[evaluation.basis.split])
+    digests = [store.digests[place][:DIGITS] for store, place in map(photos.locate, range(len(photos)))]
+
+    def unseen_by(*models: Path) -> list[int]:
+        seen = {digest for model in models for digest in seen_by(model).digests}
+        return [row for row, digest in enumerate(digests) if digest not in seen]
+
+    def ciders(captions: list[str], rows: list[int]) -> list[float]:
+        references = [evaluation.references[row] for row in rows]
+        return score_captions(captions, references, evaluation.language, evaluation.letters, quick=True).photo_cider
+
+    def result(reading: str, rows: list[int], old_ciders: list[float] | None = None) -> BeforeAndAfter:
+        ours = ciders([evaluation.captions[row].caption for row in rows], rows)
+        names = [evaluation.photos[row] for row in rows]
+        if old_ciders is None:
+            return BeforeAndAfter(reading, None, sum(ours) / len(rows), names)
+        return BeforeAndAfter(_reading(ours, old_ciders), sum(old_ciders) / len(rows), sum(ours) / len(rows), names)
+
+    if not seen_by(run).complete:
+        return BeforeAndAfter("There is no fair score: training began from a model whose photos are not known.")
+    if len(rows := unseen_by(run)) < 2:  # CIDEr weighs words across photos
+        return BeforeAndAfter("There is no fair score: training began from a model that had seen the test photos.")
+    if old is None:
+        return result("This is the first model. The next one will be compared with it.", rows)
+    if not seen_by(old).complete:
+        return result("The last model does not say which photos it has trained on, so it is not compared.", rows)
+    if len(shared := unseen_by(run, old)) < 2:
+        return result("The last model has trained on the test photos, so it is not compared.", rows)
+    try:
+        captioner = Captioner.load(old)
+        if captioner.language != evaluation.language:
+            raise UserError("it writes another language")
+        if read_manifest(old).encoder != data.manifest.encoder:
+            raise UserError("it has another encoder")
+        captions = captioner.caption([photos[row] for row in shared])
+    except UserError as error:
+        return result(f"The last model is not compared: {error.problem}.", rows)
+    return result("", shared, ciders([caption.caption for caption in captions], shared))
+
+
+def _reading(new: list[float], old: list[float]) -> str:
+    if len(new) < FEWEST_PHOTOS:
+        return f"{counted(len(new), 'photo')} are too few to tell which model is better."
+    low, high = paired_bootstrap([new], [old]) if new != old else (0, 0)
+    if low > 0 or high < 0:
+        return f"The new model is clearly {'better' if low > 0 else 'worse'}."
+    return "The difference may be chance."

@@ -1,0 +1,112 @@
+"""Which `captrans learn` takes in the file of `captrans review`, and in which folder."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fairseq_captrans.corpus.config import Corpus, read_corpus
+from fairseq_captrans.corpus.rows import sources
+from fairseq_captrans.formats.source_file import SourceFile
+from fairseq_captrans.stored.manifest import read_manifest
+from fairseq_captrans.stored.run_folder import read_run_record
+from fairseq_captrans.support.errors import UserError
+from fairseq_captrans.workflows.learning.corpus_file import names_file
+from fairseq_captrans.workflows.learning.corrections import copy_reviewed, reviewed_copy
+from fairseq_captrans.workflows.learning.project import CORPUS, is_project, last_bundle_put_away
+
+if TYPE_CHECKING:
+    from fairseq_captrans.evaluation.before_and_after import BeforeAndAfter
+
+_PEOPLES_KINDS = ("triplets", "captions", "valid", "test")
+
+
+class Again:
+    """It goes on in the folder of `learn` that holds the file or the model, if that is for these photos."""
+
+    def __init__(self, file: Path, photos: Path, language: str, model: Path | None) -> None:
+        self._file, self._photos, self._language = file.absolute(), photos.absolute(), language
+        near = [self._file.parent, *([model.resolve().parent] if model else [])]
+        self.folder = next(filter(self._fits, near), self._file.with_name(f"{file.stem}-model"))
+        self.bundle = self.folder / "bundle"
+        self._given = model
+        self._before: int | None = None  # tells the bundle that was there when the command began
+
+    def earlier_captions(self) -> Iterator[tuple[str, str]]:
+        """The photo and the text of each that people wrote in the folder's other files."""
+        if not is_project(self.folder):
+            return
+        ours = {self._file.resolve(), reviewed_copy(self._file, self.folder).resolve()}
+        for section in read_corpus(self.folder / CORPUS).sections:
+            for source in sources(section) if section.kind in _PEOPLES_KINDS else ():
+                if source.languages[-1] == self._language and source.files[-1].path.resolve() not in ours:
+                    rows = (row for row in source.rows() if not row.by_machine and row.texts[-1].strip())
+                    yield from ((str(row.photo), row.texts[-1].strip()) for row in rows)
+
+    def command(self, options: Sequence[str]) -> list[str]:
+        """The arguments of `learn`, once its files are in place. The user's `options` come last, and so prevail."""
+        corpus = read_corpus(self.folder / CORPUS) if is_project(self.folder) else None
+        if corpus and not self._fits(self.folder):
+            remedy = "Move it away, or give -o another file."
+            raise UserError("this folder of `captrans learn` is for other photos or words", remedy, self.folder)
+        captions = self._file
+        if not corpus or not names_file(corpus, self._file):
+            captions = copy_reviewed(self._file, self.folder, self._language)
+        photos, repeated = self._photos, []
+        if corpus:
+            captions = next((file.path for file in self._peoples_files(corpus)), captions)
+            photos, repeated = corpus.photos[0], self._options_of(corpus)
+        start = self._start(self._given, options)
+        head = [str(captions.absolute()), str(photos.absolute()), "--lang", self._language, "-o", str(self.folder)]
+        self._before = self.bundle.stat().st_ino if self.bundle.exists() else None
+        return [*head, *repeated, *start, *options]
+
+    def compare(self, model: Path | None) -> BeforeAndAfter:
+        """The new model, with `model`, which was in use when the command began."""
+        from fairseq_captrans.evaluation.before_and_after import before_and_after
+
+        if model is None or self._is_ours(model):
+            if self.bundle.stat().st_ino == self._before:
+                same = "No caption has changed since the last training, so the model is the same."
+                return replace(before_and_after(None, self.folder / "run"), reading=same)
+            model = last_bundle_put_away(self.folder)
+        return before_and_after(model, self.folder / "run")
+
+    def _fits(self, folder: Path) -> bool:
+        if not is_project(folder):
+            return False
+        corpus, photos = read_corpus(folder / CORPUS), self._photos.resolve()
+        return corpus.target == self._language and any(photos.is_relative_to(own.resolve()) for own in corpus.photos)
+
+    def _is_ours(self, model: Path) -> bool:
+        return model.resolve().parent == self.folder.resolve()
+
+    def _peoples_files(self, corpus: Corpus) -> Iterator[SourceFile]:
+        for section in corpus.sections:
+            yield from section.texts.get(self._language, ()) if section.kind in _PEOPLES_KINDS else ()
+
+    def _options_of(self, corpus: Corpus) -> list[str]:
+        teachers, record = corpus.teachers, read_run_record(self.folder / "run")
+        settings = record.settings if record else {}
+        values = {
+            "encoder": corpus.encoder,
+            "describer": corpus.locate_teacher(teachers.describer),
+            "translator": corpus.locate_teacher(teachers.translator),
+            "url": teachers.url,
+            **{name.replace("_", "-"): settings.get(name) for name in ("preset", "method", "seed", "max_epoch")},
+        }
+        return [f"--{name}={value}" for name, value in values.items() if value is not None]
+
+    def _start(self, model: Path | None, options: Sequence[str]) -> list[str]:
+        """A model from elsewhere knows what these few captions cannot teach, so training starts from it."""
+        from fairseq_captrans.teachers.own_translator import is_own_model
+
+        if model and not self._is_ours(model) and is_own_model(model):
+            return [f"--from={model.absolute()}", f"--encoder={read_manifest(model).encoder}"]
+        record = read_run_record(self.folder / "run")
+        if record and record.started_from and not any(word.partition("=")[0] == "--from" for word in options):
+            remedy = "Give that one to `captrans review` as --model, or end the command with -- --from MODEL."
+            raise UserError("the last model here started from another", remedy, self.folder)
+        return []
