@@ -46,7 +46,7 @@ def _add(folder: Path, seed: int, store: Path) -> float:
     photos.mkdir()
     for number in range(ADDED):
         Image.fromarray(random.integers(0, 256, (480, 640, 3), np.uint8)).save(photos / f"{number}.jpg")
-    command = [sys.executable, "-m", "fairseq_captrans", "features", photos, "-o", store, "--encoder", "pixels"]
+    command = [sys.executable, "-m", "fairseq_captrans", "features", str(photos), "-o", str(store), "--encoder=pixels"]
     start = time.perf_counter()
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | {"CAPTRANS_CACHE": str(folder)})
     return time.perf_counter() - start

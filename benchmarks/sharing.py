@@ -55,7 +55,7 @@ def _start(setting: dict[str, str]) -> subprocess.Popen[str]:
 def _slowest_rate(workers: list[subprocess.Popen[str]], seconds: float) -> float:
     for worker in workers:
         print(seconds, file=worker.stdin, flush=True)
-    return min(float(worker.stdout.readline()) for worker in workers)
+    return min(float(worker.stdout.readline()) for worker in workers if worker.stdout)
 
 
 def _work() -> None:
@@ -67,7 +67,7 @@ def _work() -> None:
     for seconds in map(float, sys.stdin):
         start, updates = time.perf_counter(), 0
         while not updates or time.perf_counter() - start < seconds:
-            states = [None]
+            states = [torch.zeros(BATCH, WIDTH)]
             for word in words:
                 states.append(cell(word, states[-1]))
             torch.nn.functional.cross_entropy(output(torch.cat(states[1:])), targets).backward()

@@ -12,11 +12,14 @@ import fcntl
 import io
 import os
 import shutil
+import signal
 import struct
+import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from fairseq_captrans.support.files import replacing
@@ -68,11 +71,15 @@ class Snapshot(io.RawIOBase):
 
 
 class Amendment(Snapshot):
-    """Keeps a failed write from its caller, since HDF5 would crash the process over it, and raises it at the end."""
+    """Keeps a failed write or a Ctrl-C from its caller, and raises it at the end.
+
+    HDF5 would crash the process over it, or go on as if the bytes had been written.
+    """
 
     def __init__(self, file: io.FileIO) -> None:
         super().__init__(file)
-        self.failure: OSError | None = None
+        self.failure: BaseException | None = None
+        self._old_size = self.size
         self._apply()
 
     def write(self, data: Any) -> int:
@@ -84,7 +91,7 @@ class Amendment(Snapshot):
             if not self.failure:
                 self._write_at(start + over_old, view[over_old:])
         except OSError as error:
-            self.failure = error
+            self.failure = error.with_traceback(None)  # its frames would keep parts of HDF5 alive, and crash the exit
         self._position += len(view)
         self.size = max(self.size, self._position)
         return len(view)
@@ -101,7 +108,8 @@ class Amendment(Snapshot):
     def all_or_nothing(self) -> Iterator[Amendment]:
         try:
             try:
-                yield self
+                with self._noting_signals():
+                    yield self
             finally:
                 if self.failure:
                     raise self.failure
@@ -112,6 +120,26 @@ class Amendment(Snapshot):
                 error.filename = str(self._file.name)
             raise
         self._apply()
+
+    @contextmanager
+    def _noting_signals(self) -> Iterator[None]:
+        def handle(number: int, frame: FrameType | None) -> None:
+            try:
+                usual[number](number, frame)
+            except BaseException as stop:
+                self.failure = stop.with_traceback(None)
+                if frame is None or frame.f_globals is not globals():  # or else HDF5 may be the caller
+                    raise
+
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        usual: dict[int, Any] = {number: own for number in numbers if callable(own := signal.getsignal(number))}
+        try:
+            for number in usual:
+                signal.signal(number, handle)
+            yield
+        finally:
+            for number, own in usual.items():
+                signal.signal(number, own)
 
     def _write_log(self) -> None:
         end = max(self.size, self._old_size)

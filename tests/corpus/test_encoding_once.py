@@ -81,6 +81,14 @@ def test_a_named_precision_gets_no_features_of_another(project, encoded):
         assert encoded() == count, precision
 
 
+def test_caption_in_fp32_encodes_what_prepare_has_only_in_the_default_precision(project, captrans, encoded):
+    project.prepare()
+    encoded()
+    for count in (1, 0):
+        captrans("caption", BUNDLE, project.folder / "photos/0.png", "--precision", "fp32")
+        assert encoded() == count
+
+
 def test_a_photo_that_changes_while_it_is_encoded_is_not_kept_under_its_old_content(tmp_path, monkeypatch):
     photo, encode = Photo(write_photo(tmp_path / "a.png", 1)), PixelEncoder.encode
     digest, numbers = content_digest(photo), iter([2, 3])

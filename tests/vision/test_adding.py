@@ -3,7 +3,11 @@
 import errno
 import os
 import shutil
+import signal
+import sys
 import threading
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import h5py
@@ -116,6 +120,28 @@ def test_a_full_disk_leaves_the_store_as_it_was_and_is_named(store, monkeypatch)
             refused += 1
     assert refused > 3
     assert content(store)[-2:] == plain(photos([17, 18]))
+
+
+def test_ctrl_c_within_any_of_hdf5s_writes_stops_the_command_and_loses_nothing(store, monkeypatch):
+    before, pwrite, writes = store.read_bytes(), os.pwrite, []
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def interrupted(last, *arguments):
+        writes.append(1)
+        if len(writes) == last:
+            signal.getsignal(signal.SIGINT)(signal.SIGINT, sys._getframe(1))
+        return pwrite(*arguments)
+
+    for last in count(1):
+        writes.clear()
+        monkeypatch.setattr(os, "pwrite", partial(interrupted, last))
+        with pytest.raises(KeyboardInterrupt):
+            add(store, [17])
+        if store.read_bytes() != before:
+            break
+    assert signal.signal(signal.SIGINT, usual) is signal.default_int_handler
+    assert last > 3
+    assert content(store)[-1:] == plain(photos([17]))
 
 
 def test_what_a_killed_writer_left_at_the_end_is_cut_off(store):
