@@ -73,6 +73,8 @@ class StageBuilder:
         self.user = UserFlags(settings.fairseq_flags)
         for part in filter(self.user.asks_for_transformer, self.preset.for_transformers):
             self.preset = replace(self.preset, **self.preset.for_transformers[part])
+        if self.user.gives_translator():  # a preset's limit on tokens would cut a sentence of its subwords short
+            self.preset = replace(self.preset, every_stage=self.preset.every_stage.without(["max-caption-tokens"]))
 
     def training(
         self,

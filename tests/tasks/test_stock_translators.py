@@ -191,9 +191,10 @@ def test_its_dictionaries_are_checked_as_far_as_they_can_be_found(stock, system,
 @pytest.mark.parametrize("method", ["auto", "pipeline", "joint", "translate-train", "language-pivot"])
 def test_captrans_train_tries_it_first_and_trains_it_only_when_told(tiny_data, method):
     given, tuned = (
-        plan(tiny_data, read_manifest(tiny_data), Settings(method=method, fairseq_flags=words.split()))
+        plan(tiny_data, read_manifest(tiny_data), Settings(method=method, preset="tiny", fairseq_flags=words.split()))
         for words in ("--translator-checkpoint stock.pt", "translator: --translator-checkpoint stock.pt")
     )
     assert (given[0].name, given[0].learns, given[0].options.lr) == ("translator", False, 0)
+    assert not any(stage.options.max_caption_tokens for stage in given)
     assert (tuned[1].name, tuned[1].learns) == ("translator", True)
     assert [stage.name for stage in tuned if "stock.pt" in stage.flags] == ["translator"]
