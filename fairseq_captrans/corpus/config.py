@@ -27,7 +27,11 @@ from fairseq_captrans.vision.names import tidy_name
 TRAINING_KINDS = ("triplets", "captions", "translated_captions", "translations", "texts", "lexicon", "uncaptioned")
 HELD_OUT_KINDS = ("valid", "test")
 _PAIRED_KINDS = ("triplets", "translations", "lexicon")
-_KEYS_WITHOUT_PHOTOS = {"translations": TranslationKeys, "lexicon": PairKeys, "texts": ReadingKeys}
+_KEYS_WITHOUT_PHOTOS: dict[str, type[ReadingKeys]] = {
+    "translations": TranslationKeys,
+    "lexicon": PairKeys,
+    "texts": ReadingKeys,
+}
 _USUAL_SPLITS = {"valid": ("val", "valid", "validation", "dev"), "test": ("test",)}
 _TRAINING_SPLITS = ("train", "restval")
 

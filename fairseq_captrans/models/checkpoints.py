@@ -88,6 +88,11 @@ class _Inert:
         self.state = state
 
 
+def _options(saved: Any) -> Any:
+    """As a dictionary, also where they were a `Namespace`."""
+    return saved.state if isinstance(saved, _Inert) else saved
+
+
 def read_checkpoint(path: Path) -> Checkpoint:
     """The file is mapped, not read, so a look at the configuration costs little. No code in it is run."""
     checkpoint = _read_ours_or_stock(path)
@@ -104,7 +109,7 @@ def _read_ours_or_stock(path: Path) -> Checkpoint:
         with torch.serialization.safe_globals([(_Inert, name) for name in _IN_STOCK_CHECKPOINTS]):
             state = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
         cfg = state.get("cfg") or dict.fromkeys(["model", "task"], state["args"])  # as older releases saved it
-        model, task = (own.state if isinstance(own, _Inert) else own for own in (cfg["model"], cfg.get("task")))
+        model, task = _options(cfg["model"]), _options(cfg.get("task"))
         if "format_version" not in model and "decoder.embed_tokens.weight" in state["model"]:
             model, weights = recast(model, task.get("_name") or task.get("task", "translation"), state["model"], path)
             return Checkpoint(path, {"model": model, "task": task}, weights, is_stock=True)

@@ -129,7 +129,7 @@ def _unsupported(what: str, path: Path) -> UserError:
 
 
 def _renamed(stock_weights: Weights) -> Weights:
-    weights = {}
+    weights: Weights = {}
     for name, weight in stock_weights.items():
         if _DROPPED.search(name):
             continue

@@ -15,7 +15,8 @@ from fairseq_captrans.recipes.methods import METHODS, plan
 from fairseq_captrans.recipes.stages import Settings
 from fairseq_captrans.stored.manifest import read_manifest
 from fairseq_captrans.support.errors import UserError
-from tests.helpers import opinionated, same_weights, save_part
+from fairseq_captrans.workflows.table_file import read_table
+from tests.helpers import ROOT, opinionated, same_weights, save_part
 
 CAPTIONER = "--captioner-network transformer --captioner-layers 2 --captioner-tie-embeddings"
 TRANSLATOR = "--translator-network transformer --translator-layers 1 --translator-encoder-layers 1"
@@ -32,6 +33,7 @@ JOINT_ALONE = "--caption-weight 0 --translation-weight 0"
             "pivot_captioner",
             f"{CAPTIONER} {TRANSLATOR} {JOINT_ALONE} --criterion marginal_likelihood --marginal-pivots 2",
         ),
+        ("pivot_captioner", f"{CAPTIONER} {TRANSLATOR} {JOINT_ALONE} --criterion marginal_likelihood"),
         ("attention_captioner", f"{CAPTIONER} --criterion self_critical"),
         ("dual_attention_captioner", f"{CAPTIONER} --cycle-weight 1"),
         ("language_pivot_captioner", f"{CAPTIONER} {TRANSLATOR} --captioner-one-vector --criterion tied_embeddings"),
@@ -97,3 +99,9 @@ def test_the_preset_has_other_settings_for_the_part_that_is_a_transformer(tiny_d
     for before, after in zip(usual, changed, strict=True):
         assert ("transformer" in after.flags) == bool(after.options.captioner_layers) == ("captioner" in after.holds)
         assert "captioner" in after.holds or after == before
+
+
+def test_every_row_of_the_comparison_can_be_planned(tiny_data):
+    for row in read_table(str(ROOT / "examples" / "flickr10k" / "networks.toml")):
+        stages = plan(tiny_data, read_manifest(tiny_data), Settings(method=row.method, fairseq_flags=row.flags))
+        assert any("transformer" in stage.flags for stage in stages) == ("transformer" in row.name)
