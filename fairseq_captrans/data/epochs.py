@@ -27,15 +27,29 @@ class Draw:
         """Draw, and return the examples' sizes in order."""
         self._sampler.set_epoch(epoch)
         order = np.random.default_rng([self._seed, epoch]).permutation(len(self._sampler))
-        source_sizes, target_sizes = self._sampler.sizes[order].T
-        pools = np.arange(len(order)) // self._pool
-        keys = (pools << 32) + (target_sizes.astype(np.int64) << 16) + source_sizes
-        self._order = order[keys.argsort(kind="stable")]
-        return self._sampler.sizes[self._order]
+        sizes = self._sampler.sizes.take(order, axis=0)
+        places = _by_length(sizes, self._pool)
+        self._order = order[places]
+        return sizes.take(places, axis=0)
 
     def __getitem__(self, index: int) -> Example:
         _, example = self._sampler[self._order[index]]
         return example
+
+
+def _by_length(sizes: np.ndarray, pool: int) -> np.ndarray:
+    """The stable order of each `pool` of `sizes` (_, 2), by target and then by source. Its time is linear in the pools.
+
+    A key ends in its own place, since NumPy sorts numbers several times as fast as it finds their order.
+    """
+    keys = ((sizes[:, 1] << 16) + sizes[:, 0]).astype(np.int64)
+    keys <<= 32
+    keys += np.arange(len(keys))
+    whole = len(keys) - len(keys) % pool
+    keys[:whole].reshape(-1, pool).sort()
+    keys[whole:].sort()
+    keys &= (1 << 32) - 1
+    return keys
 
 
 class _Sampler(SampledMultiDataset):
@@ -47,6 +61,12 @@ class _Sampler(SampledMultiDataset):
         counts = np.diff(ends, prepend=0)
         rows = [corpus.random_choice_in_dataset(rng, count) for corpus, count in zip(corpora, counts, strict=True)]
         return np.concatenate(rows), ends, counts
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """As fairseq's, whose indexing is several times as slow as `take`."""
+        rows = np.split(self._cur_indices, self.cumulated_sizes[:-1])
+        return np.concatenate([corpus.sizes.take(own, axis=0) for corpus, own in zip(self.datasets, rows, strict=True)])
 
 
 class Epochs(SizedDataset):

@@ -1,8 +1,10 @@
 import multiprocessing
 from collections import Counter
 
+import numpy as np
 import pytest
 
+from fairseq_captrans.data.epochs import _by_length
 from fairseq_captrans.data.streams import PHOTO_TO_TARGET
 from fairseq_captrans.modules.symbols import PAD
 
@@ -73,6 +75,13 @@ def test_sorting_by_length_saves_padding(system):
         return sum(int((batch["target"] == PAD).sum()) for batch in batches)
 
     assert padding("") < padding("--length-pool 1") / 2
+
+
+@pytest.mark.parametrize("pool", [1, 7, 20, 1000])
+def test_each_pool_is_in_the_order_that_a_resumed_run_of_any_release_expects(pool):
+    sizes = np.random.default_rng(0).integers(1, 5, (100, 2), dtype=np.int32) * 300
+    wanted = sorted(range(100), key=lambda place: (place // pool, sizes[place, 1], sizes[place, 0]))
+    assert _by_length(sizes, pool).tolist() == wanted
 
 
 @pytest.mark.parametrize(("train_on", "triplets", "pairs"), [("triplets", 40, 0), ("pairs", 0, 120), ("all", 40, 120)])
