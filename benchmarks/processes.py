@@ -26,11 +26,13 @@ class Watched:
         return next(moment for moment, line in self.lines if text in line)
 
 
-def watch(command: list[str], *, until: str | None = None) -> Watched:
-    """Run `command` to its end, or until it prints `until`."""
+def watch(command: list[str], *, until: str | None = None, weigh: bool = True) -> Watched:
+    """Run `command` to its end, or until it prints `until`. To `weigh` it takes a little from its cores."""
     watched, start, done = Watched(), time.perf_counter(), threading.Event()
     environment = os.environ | {"PYTHONUNBUFFERED": "1"}
     with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment) as process:
+        if not weigh:
+            done.set()
         weigher = threading.Thread(target=_weigh, args=(process, watched, done))
         weigher.start()
         stopped = False

@@ -12,7 +12,7 @@ from torch import Tensor
 from benchmarks import plain
 from benchmarks.corpus import DICTIONARY_SIZES, caption_lengths
 from benchmarks.systems import BATCH_SIZE, PRODUCT, System
-from benchmarks.timing import Work, count_flops, each, race
+from benchmarks.timing import Work, count_flops, each, race, seconds
 from fairseq_captrans.data.examples import Batch, tensors
 from fairseq_captrans.modules.gumbel import Noise, gumbel_noise
 from fairseq_captrans.modules.symbols import EOS
@@ -68,9 +68,10 @@ def _against_plain(ours: System, theirs: System, plain_loss: Any, *, batches: in
     rivals = {
         "product": each(ours.update, by_length),
         "baseline": each(theirs.update, theirs.batches(batches), loss_of=plain_loss),
-        "baseline_on_sorted_batches": each(theirs.update, by_length, loss_of=plain_loss),
     }
-    return _compare(rivals, rounds)
+    result = _compare(rivals, rounds)
+    on_sorted = sum(map(seconds, each(theirs.update, by_length, loss_of=plain_loss)))  # once: no ratio rests on it
+    return result | {"baseline_on_sorted_batches_seconds": on_sorted / batches}
 
 
 def _compare(rivals: dict[str, list[Work]], rounds: int) -> Result:
