@@ -75,6 +75,7 @@ setup(
             "report/assets/*",
             "web/review_page/*",
             "export/*.j2",
+            "export/*.in",
             "inference/not_photos/*",
         ]
     },
@@ -112,6 +113,7 @@ setup(
         # Apart, because torchvision works only beside the one build of torch that it was made for.
         "vision": ["timm>=1.0.15", "torchvision>=0.21"],
         "teachers": ["transformers>=5", "sentencepiece", "ctranslate2>=4.5", "openai>=1.60"],
+        "onnx": ["onnx>=1.17", "onnxruntime>=1.20", "onnxscript>=0.7"],
         "serve": ["fastapi>=0.115", "fastapi-offline>=1.7", "python-multipart>=0.0.18", "uvicorn>=0.30"],
         "tensorboard": ["tensorboard"],
         "dev": [

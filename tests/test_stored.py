@@ -2,7 +2,8 @@
 
 `stored/v1` is a feature store, prepared data, a run and a bundle of drawn scenes, as version 1 of each format
 wrote them. `auto` is a run that picked among its stages, and `ensemble` joins it with `run`; release 0.1.0 made both
-from `data`, and the `.jsonl` files are what it made of the test set. Never write these again: add `v2` beside them.
+from `data`, and the `.jsonl` files are what it made of the test set. `onnx` is version 1 of an ONNX
+folder, made of `bundle`. Never write these again: add `v2` beside them.
 """
 
 import json

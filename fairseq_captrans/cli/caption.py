@@ -1,4 +1,4 @@
-"""Caption photos with a run or a bundle. With -o, the same command goes on after a stop."""
+"""Caption photos with a run, a bundle or an ONNX folder. With -o, the same command goes on after a stop."""
 
 import argparse
 from contextlib import suppress
@@ -19,7 +19,7 @@ from fairseq_captrans.support.results_file import is_stream
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="RUN_OR_BUNDLE")
+    parser.add_argument("model", type=Path, metavar="MODEL")
     add_photos(parser)
     parser.add_argument("--format", choices=FORMATS, help="(default: by the ending of FILE, or else text)")
     add_output(parser, "(default: standard output)", also=", and a person's caption in a sidecar")

@@ -1,14 +1,20 @@
-"""Make a bundle of a run: one folder that captions on any machine, with a model card."""
+"""Make of a run one folder that captions on another machine, with a model card: a bundle, or an ONNX folder."""
 
 import argparse
+from importlib.util import find_spec
 from pathlib import Path
 
 from fairseq_captrans.cli.shared import add_data, add_user_dir
+from fairseq_captrans.support.errors import UserError
+
+ONNX_PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run_folder", type=Path, metavar="RUN")
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="BUNDLE")
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="DIR")
+    help = "onnx needs only onnxruntime, NumPy and Pillow to caption (default: %(default)s)"
+    parser.add_argument("--format", choices=("bundle", "onnx"), default="bundle", help=help)
     help = "put the photo encoder into the bundle, for a machine without a network. RUN may then be a bundle"
     parser.add_argument("--with-encoder", action="store_true", help=help)
     add_data(parser)
@@ -16,8 +22,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fairseq_captrans.export.bundling import export
     from fairseq_captrans.stored.bundle import CARD
 
-    export(arguments.run_folder, arguments.output, data_path=arguments.data, with_encoder=arguments.with_encoder)
+    if arguments.format == "onnx":
+        if missing := [name for name in ONNX_PACKAGES if not find_spec(name)]:
+            remedy = "Install the extra with `pip install 'fairseq-captrans[onnx]'`."
+            raise UserError(f"this format needs packages that are missing: {', '.join(missing)}", remedy)
+        from fairseq_captrans.export.onnx_export import export_onnx
+
+        export_onnx(arguments.run_folder, arguments.output, data_path=arguments.data)
+    else:
+        from fairseq_captrans.export.bundling import export
+
+        export(arguments.run_folder, arguments.output, data_path=arguments.data, with_encoder=arguments.with_encoder)
     print(f"Wrote {arguments.output}. Read its model card before you hand it on: {arguments.output / CARD}")

@@ -11,7 +11,7 @@ PACKAGES = ("fastapi", "fastapi_offline", "python_multipart", "uvicorn")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a run or a bundle")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a run, a bundle or an ONNX folder")
     add_address(parser, 8000)
     help = "refuse a larger request (default: %(default)s)"
     parser.add_argument("--max-megabytes", type=positive, default=50, metavar="N", help=help)

@@ -34,39 +34,39 @@ class Vocabulary:
     """What a search knows of the tokens that a network writes."""
 
     def __init__(self, symbols: Sequence[str], non_final_words: Collection[str] = (), letters: str = "") -> None:
-        self._symbols, self.non_final_words, self._letters = symbols, frozenset(non_final_words), letters
+        self.symbols, self.non_final_words, self.letters = symbols, frozenset(non_final_words), letters
 
     def words(self, tokens: Iterable[int]) -> list[Word]:
         """The whole words among `tokens`. Punctuation is none."""
         words, spelling, first = [], "", EOS
         for token in tokens:
-            symbol, first = self._symbols[token], first if spelling else token
+            symbol, first = self.symbols[token], first if spelling else token
             if symbol.endswith(MARK):
                 spelling += symbol.removesuffix(MARK)
             elif token != EOS:
-                if units := _units(spelling + symbol, self._letters):
+                if units := _units(spelling + symbol, self.letters):
                     words.append(Word(first, units))
                 spelling = ""
         return words
 
     def is_inside_a_word(self, tokens: Sequence[int]) -> bool:
-        return bool(tokens) and self._symbols[tokens[-1]].endswith(MARK)
+        return bool(tokens) and self.symbols[tokens[-1]].endswith(MARK)
 
     def in_any_case(self, token: int) -> list[int]:
-        return self._by_spelling[_folded(self._symbols[token])]
+        return self._by_spelling[_folded(self.symbols[token])]
 
     @cached_property
     def _by_spelling(self) -> dict[str, list[int]]:
         tokens = defaultdict(list)
-        for token, symbol in enumerate(self._symbols):
+        for token, symbol in enumerate(self.symbols):
             tokens[_folded(symbol)].append(token)
         return tokens
 
     @cached_property
     def endings(self) -> list[int]:
         """With the full stops, or a caption would write one first and then have to go on."""
-        stops = (token for token, symbol in enumerate(self._symbols) if _FULL_STOP.search(symbol))
-        return [EOS, *(token for token in stops if not _units(self._symbols[token], self._letters))]
+        stops = (token for token, symbol in enumerate(self.symbols) if _FULL_STOP.search(symbol))
+        return [EOS, *(token for token in stops if not _units(self.symbols[token], self.letters))]
 
 
 def learn_non_final_words(sentences: Iterable[Sequence[int]], symbols: Sequence[str], letters: str = "") -> list[str]:

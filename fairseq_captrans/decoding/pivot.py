@@ -65,7 +65,7 @@ def best_outputs(
     prefixes: Tensor | None = None,
 ) -> list[list[Hypothesis]]:
     readings = [system.reading(source, lengths, pivots) for system in systems]
-    vocabulary = _best_informed(system.vocabulary for system in systems)
+    vocabulary = best_informed(system.vocabulary for system in systems)
     chance = chance_for(source, lengths, search) if search.sampling else None
     return beam_search(readings, search, vocabulary, prefixes=prefixes, chance=chance)
 
@@ -73,7 +73,7 @@ def best_outputs(
 def best_pivots(systems: Sequence[System], features: Tensor, lengths: Tensor, search: Search) -> list[list[int]]:
     """One for each photo; or none at all, if no system has a captioner."""
     readings = captioners_reading(systems, features, lengths)
-    vocabulary = _best_informed(system.pivot_vocabulary for system in systems)
+    vocabulary = best_informed(system.pivot_vocabulary for system in systems)
     return [best.tokens for best, *_ in beam_search(readings, search.for_pivot, vocabulary)] if readings else []
 
 
@@ -81,7 +81,7 @@ def captioners_reading(systems: Sequence[System], features: Tensor, lengths: Ten
     return [Reading(system.captioner, features, lengths, system.weight) for system in systems if system.captioner]
 
 
-def _best_informed(vocabularies: Iterable[Vocabulary | None]) -> Vocabulary | None:
+def best_informed(vocabularies: Iterable[Vocabulary | None]) -> Vocabulary | None:
     """An ensemble's members share their tokens, but an older one has learnt no endings."""
     return max(filter(None, vocabularies), key=lambda vocabulary: len(vocabulary.non_final_words), default=None)
 

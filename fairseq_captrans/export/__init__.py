@@ -1,1 +1,1 @@
-"""Making of finished runs what can be handed on: bundles with their cards, and ensembles."""
+"""Making of finished runs what can be handed on: bundles and ONNX folders with their cards, and ensembles."""

@@ -36,7 +36,7 @@ def export(run: Path, output: Path, *, data_path: Path | None = None, with_encod
         bundle.save_weights(trained.model, folder)
         if (seen := seen_photos.seen_by(run)).digests:
             seen.write(folder)
-        card = model_card(trained, origins_of(run), _evaluations(run, trained, data_path))
+        card = model_card(trained, origins_of(run), evaluations_for_card(run, trained, data_path))
         (folder / bundle.CARD).write_text(card, encoding="utf-8")
         bundle.Bundle(
             model=trained.config,
@@ -54,7 +54,7 @@ def _copy_with_encoder(source: Path, output: Path) -> None:
                 shutil.copyfile(source / name, folder / name)
 
 
-def _evaluations(run: Path, trained: TrainedModel, data_path: Path | None) -> dict[str, Evaluation]:
+def evaluations_for_card(run: Path, trained: TrainedModel, data_path: Path | None) -> dict[str, Evaluation]:
     """By held-out set."""
     try:
         data, own = find_data(data_path, trained.data), trained.text.manifest

@@ -1,4 +1,4 @@
-"""The page of a bundle that tells its receiver what the model is, how good, and where it fails."""
+"""The page of a bundle or an ONNX folder that tells its receiver what the model is, how good, and where it fails."""
 
 from __future__ import annotations
 
@@ -39,6 +39,8 @@ def model_card(
     trained: TrainedModel,
     origins: list[dict[str, Any]],
     evaluations: dict[str, Evaluation],
+    *,
+    onnx: bool = False,
 ) -> str:
     """It holds counts and scores, and no caption, photo name or path."""
     manifest, cfg = trained.text.manifest, trained.model.cfg
@@ -50,7 +52,8 @@ def model_card(
         keep_trailing_newline=True,
     )
     language = manifest.language(trained.role)
-    return front_matter(language) + environment.get_template("model_card.md.j2").render(
+    return front_matter(language, onnx=onnx) + environment.get_template("model_card.md.j2").render(
+        onnx=onnx,
         language=language,
         manifest=manifest,
         rows={kind: manifest.rows(table) for table, kind in _TABLES.items() if manifest.rows(table)},
@@ -73,7 +76,7 @@ def model_card(
     )
 
 
-def front_matter(language: str) -> str:
+def front_matter(language: str, *, onnx: bool = False) -> str:
     """The metadata that the Hugging Face Hub reads. It refuses a `language` that is not a bare ISO 639 code."""
     metadata: dict[str, Any] = {}
     base = base_language(language)
@@ -83,7 +86,7 @@ def front_matter(language: str) -> str:
             metadata["language_bcp47"] = [base + subtags]
     metadata |= {
         "pipeline_tag": "image-to-text",
-        "library_name": "fairseq-captrans",
+        "library_name": "onnx" if onnx else "fairseq-captrans",
         "tags": ["image-captioning", "fairseq"],
     }
     return f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---\n\n"

@@ -15,7 +15,8 @@ from fairseq_captrans.decoding.options import DEFAULT_SEARCH, Search
 from fairseq_captrans.formats.results import Caption
 from fairseq_captrans.inference.confidence import Confidence
 from fairseq_captrans.inference.inputs import Input, is_one_photo, photo_or_features
-from fairseq_captrans.inference.loading import load_model
+from fairseq_captrans.inference.loading import load_any_model
+from fairseq_captrans.inference.portable import PortableModel
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.parallel import chunks
 from fairseq_captrans.vision.encoders import Encoder, encode_regions
@@ -36,9 +37,16 @@ class Captioner:
     """`Captioner.load("run").caption(["dog.jpg"])[0].caption`"""
 
     def __init__(
-        self, trained: TrainedModel, *, text_tower: bool = True, cache: bool = False, precision: str = "auto"
+        self,
+        trained: TrainedModel | PortableModel,
+        *,
+        text_tower: bool = True,
+        cache: bool = False,
+        precision: str = "auto",
     ) -> None:
         check_precision(precision)
+        if isinstance(trained, PortableModel):  # it needs nothing but its own folder
+            text_tower = cache = False
         self._trained, self._precision = trained, precision
         self._cache = FeatureCache(trained.feature_encoder, precision) if cache else None
         self._confidence = Confidence(
@@ -49,13 +57,14 @@ class Captioner:
     def load(
         cls, path: str | PathLike[str], *, text_tower: bool = True, cache: bool = False, precision: str = "auto"
     ) -> Captioner:
-        """`path` is a run or a bundle. The photo encoder is loaded when the first photo comes.
+        """`path` is a run, a bundle or an ONNX folder. The photo encoder is loaded when the first photo comes.
 
         Without the encoder's `text_tower`, captions come sooner, and their confidence says less.
         With `cache`, the features of photos that are given by path are taken from captrans's cache, and kept there.
+        An ONNX folder uses neither.
         `precision` is the photo encoder's: "auto" is the fastest here, and "fp32" is exact.
         """
-        return cls(load_model(Path(path)), text_tower=text_tower, cache=cache, precision=precision)
+        return cls(load_any_model(Path(path)), text_tower=text_tower, cache=cache, precision=precision)
 
     @property
     def language(self) -> str:

@@ -1,4 +1,4 @@
-"""Opening the model of a run or a bundle. Importing this does not load torch."""
+"""Opening the model of a run, a bundle or an ONNX folder. Importing this does not load torch."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairseq_captrans.stored import bundle, manifest
+from fairseq_captrans.inference.portable import PortableModel
+from fairseq_captrans.stored import bundle, manifest, onnx_folder
 from fairseq_captrans.stored.damage import damaged
 from fairseq_captrans.stored.run_folder import BEST_CHECKPOINT, locate_data, read_run_record
 from fairseq_captrans.support.errors import UserError
@@ -22,8 +23,14 @@ if TYPE_CHECKING:
     from fairseq_captrans.models.base import CaptransModel
 
 
+def load_any_model(folder: Path) -> TrainedModel | PortableModel:
+    """For captioning, which an ONNX folder can do too."""
+    return PortableModel(folder) if onnx_folder.is_onnx_folder(folder) else load_model(folder)
+
+
 def load_model(folder: Path, *, or_translator: bool = False) -> TrainedModel:
     """`folder` is a run, a bundle, or the `--save-dir` of `fairseq-train` while its data is in place."""
+    onnx_folder.refuse(folder)
     from fairseq_captrans.inference.trained import TrainedModel
     from fairseq_captrans.support.hardware import best_device
 
@@ -55,6 +62,8 @@ def load_model(folder: Path, *, or_translator: bool = False) -> TrainedModel:
 
 
 def weights_file(folder: Path) -> Path:
+    if (folder / onnx_folder.SEARCH).is_file():
+        return folder / onnx_folder.SEARCH
     if bundle.is_bundle(folder):
         for name in (bundle.WEIGHTS, manifest.FILE_NAME):
             if not (folder / name).is_file():

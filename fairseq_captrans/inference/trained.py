@@ -48,6 +48,10 @@ class TrainedModel:
         return self.text.manifest.language("pivot")
 
     @property
+    def writes_a_pivot(self) -> bool:
+        return any(system.captioner for system in self.model.systems)
+
+    @property
     def feature_encoder(self) -> str:
         return self.model.cfg.feature_encoder
 

@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairseq_captrans.modules.dropout import Dropout
-from fairseq_captrans.modules.gru import read_by_steps, read_packed
+from fairseq_captrans.modules.gru import read_by_steps, read_packed, read_unpadded
+from fairseq_captrans.modules.modes import is_exporting
 
 
 class Encoding(NamedTuple):
@@ -89,7 +90,7 @@ class SentenceEncoder(nn.Module):
         embedded = self.dropout(amplify(source if source.is_floating_point() else self.embedding(source)))
         padding = padding_mask(lengths, source.size(1))
         read = read_by_steps if source.device.type == "cpu" else read_packed
-        values, last = read(self.gru, embedded, lengths)
+        values, last = (read_unpadded if is_exporting() else read)(self.gru, embedded, lengths)
         if self.one_vector:
             return Encoding(last.unsqueeze(1), padding[:, :1], last)
         return Encoding(values, padding, last)

@@ -1,7 +1,7 @@
-"""Two ways to run a bidirectional GRU over sentences (B, S, H) that are padded on the right.
+"""Ways to run a bidirectional GRU over sentences (B, S, H) that are padded on the right.
 
-Both return the states (B, S, H), and the state after each sentence's own last word (B, H), with the two directions
-added. In both, the backward direction starts at that word and never reads padding.
+All return the states (B, S, H), and the state after each sentence's own last word (B, H), with the two directions
+added. In all, the backward direction starts at that word and never reads padding.
 """
 
 from __future__ import annotations
@@ -23,6 +23,13 @@ def read_packed(gru: nn.GRU, words: Tensor, lengths: Tensor) -> tuple[Tensor, Te
     with torch.autocast(words.device.type, enabled=False):  # it would choose fp16, whose gradients need scaling
         states, last = gru(packed)
     forward, backward = pad_packed_sequence(states, batch_first=True, total_length=words.size(1))[0].chunk(2, dim=2)
+    return forward + backward, last.sum(dim=0)
+
+
+def read_unpadded(gru: nn.GRU, words: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """For an export of one sentence, which ONNX reads with its own operator whatever its length."""
+    states, last = gru(words)
+    forward, backward = states.chunk(2, dim=2)
     return forward + backward, last.sum(dim=0)
 
 

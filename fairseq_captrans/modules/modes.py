@@ -1,11 +1,28 @@
-"""Running a network for one loss in another way than for the rest."""
+"""Running a network for one loss, or for an export, in another way than for the rest."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from torch import nn
+
+_exporting = ContextVar("exporting", default=False)
+
+
+@contextmanager
+def exporting() -> Iterator[None]:
+    """Inside, a network reads one row without padding, and uses only what ONNX can express."""
+    before = _exporting.set(True)
+    try:
+        yield
+    finally:
+        _exporting.reset(before)
+
+
+def is_exporting() -> bool:
+    return _exporting.get()
 
 
 @contextmanager

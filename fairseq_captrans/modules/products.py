@@ -7,6 +7,8 @@ from functools import cache, cached_property
 import torch
 from torch import Tensor
 
+from fairseq_captrans.modules.modes import is_exporting
+
 SMALLEST_WORTH_PACKING = 1 << 16  # elements
 
 
@@ -26,7 +28,7 @@ class FixedMatrix:
     def __init__(self, weight: Tensor) -> None:
         self._weight = for_products(weight.detach())
         self.dtype, self.columns = self._weight.dtype, weight.size(1)
-        worth_it = weight.device.type == "cpu" and weight.numel() >= SMALLEST_WORTH_PACKING
+        worth_it = weight.device.type == "cpu" and weight.numel() >= SMALLEST_WORTH_PACKING and not is_exporting()
         self._packs = worth_it and self.dtype in (torch.float32, torch.bfloat16) and _onednn_packs(self.dtype)
         # In bf16 the product by the transpose gains less in a sentence's steps than transposing costs.
         self._packs_transpose = self._packs and self.dtype == torch.float32

@@ -28,6 +28,8 @@ def remedy_in(folder: Path) -> str:
     """A manifest or a dictionary may be a bundle's, a run's or prepared data's, and each is mended in its own way."""
     if (folder / "bundle.json").exists():
         return "Copy the bundle again, or run `captrans export` again, into a new folder."
+    if (folder / "onnx.json").exists():
+        return "Copy the folder again, or run `captrans export --format onnx` again, into a new folder."
     if (folder / "checkpoint_best.pt").exists():
         data = folder / "data" if (folder / "data").is_dir() else "the prepared data that it was trained on"
         return f"Copy the run again, or copy the file of this name from {data}."

@@ -1,4 +1,4 @@
-"""One of our own runs or bundles, as a describer."""
+"""One of our own runs, bundles or ONNX folders, as a describer."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fairseq_captrans.formats.results import Caption
 from fairseq_captrans.inference.captioner import Captioner
-from fairseq_captrans.inference.loading import load_model, model_digest
+from fairseq_captrans.inference.loading import load_any_model, model_digest
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.release import release
 from fairseq_captrans.teachers.model_languages import find_code
@@ -21,10 +21,8 @@ class OwnDescriber:
     """Writes the model's own language, or the pivot sentence that it translates on the way there."""
 
     def __init__(self, folder: Path, language: str) -> None:
-        trained = load_model(folder)
-        manifest = trained.text.manifest
-        written = [manifest.language(trained.role)]
-        written += [manifest.pivot] if any(system.captioner for system in trained.model.systems) else []
+        trained = load_any_model(folder)
+        written = [trained.language, *[trained.pivot_language] * trained.writes_a_pivot]
         if not (found := find_code(language, written)):
             problem = f"this model writes {' and '.join(map(repr, written))}, not {language!r}"
             raise UserError(problem, "Choose another describer or language.", folder)

@@ -12,6 +12,7 @@ from fairseq_captrans.decoding.options import Search
 from fairseq_captrans.decoding.pivot import System, as_batch, best_outputs
 from fairseq_captrans.inference.loading import load_model, model_digest
 from fairseq_captrans.stored.bundle import is_bundle
+from fairseq_captrans.stored.onnx_folder import is_onnx_folder
 from fairseq_captrans.stored.run_folder import BEST_CHECKPOINT, read_run_record
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.hardware import resolve_precision
@@ -22,7 +23,8 @@ from fairseq_captrans.teachers.protocols import Credit, Draft
 
 
 def is_own_model(folder: Path) -> bool:
-    return is_bundle(folder) or (folder / BEST_CHECKPOINT).is_file() or read_run_record(folder) is not None
+    is_exported = is_bundle(folder) or is_onnx_folder(folder)
+    return is_exported or (folder / BEST_CHECKPOINT).is_file() or read_run_record(folder) is not None
 
 
 class OwnTranslator:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from fairseq_captrans.recipes.stages import Stage
-from fairseq_captrans.stored import bundle
+from fairseq_captrans.stored import bundle, onnx_folder
 from fairseq_captrans.stored.manifest import CAPTIONS_OF, FILE_NAME, Manifest, dictionary_file, read_manifest
 from fairseq_captrans.stored.run_folder import BEST_CHECKPOINT, EXTENDED_DATA, MEMBERS, STARTING_MODEL, stage_folder
 from fairseq_captrans.stored.seen_photos import photos_in, seen_by
@@ -22,6 +22,7 @@ from fairseq_captrans.training.mending import is_whole
 
 def identify(source: Path, manifest: Manifest) -> str:
     """Check that the run or bundle `source` fits the new data, and return a digest of its model."""
+    onnx_folder.refuse(source)
     weights = source / _model_files(source)[0]
     if not weights.is_file() or not (source / FILE_NAME).is_file():
         raise UserError("this is neither a finished run nor a whole bundle", "Correct --from.", source)
