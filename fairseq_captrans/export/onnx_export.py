@@ -73,6 +73,9 @@ def _check_exportable(trained: TrainedModel, run: Path) -> None:
     if trained.feature_encoder not in (*encoders, "pixels"):
         remedy = f"{_BUNDLE_INSTEAD}; or prepare and train with one of these encoders: {', '.join(encoders)}."
         raise UserError(f"this model reads {trained.feature_encoder} features, which ONNX cannot make", remedy, run)
+    if trained.text.manifest.adopted:
+        problem = "this model writes the tokens of adopted dictionaries, which an ONNX folder cannot join"
+        raise UserError(problem, f"{_BUNDLE_INSTEAD}.", run)
     lacking = ["pivots"] if trained.model.pivots > 1 else lacking_options(trained.model.own_search(DEFAULT_SEARCH))
     if lacking:
         flag = f"--{lacking[0].replace('_', '-')}"

@@ -194,6 +194,15 @@ def test_what_cannot_be_exported_is_refused_with_the_remedy(captrans, tmp_path, 
     assert not (tmp_path / "out").exists()
 
 
+def test_adopted_tokens_are_refused_since_the_folder_would_misspell_them(captrans, tmp_path):
+    bundle = shutil.copytree(STORED / "bundle", tmp_path / "bundle")
+    moses = {"splitter": "moses"} | dict.fromkeys(["escapes", "splits_hyphens", "lower_case", "plain_quotes"], True)
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    (bundle / "manifest.json").write_text(json.dumps(manifest | {"adopted": {"de": moses}}))
+    said = captrans("export", bundle, "-o", tmp_path / "out", "--format", "onnx", status=2).stderr
+    assert "tokens of adopted dictionaries" in said
+
+
 @pytest.mark.slow
 def test_a_network_that_cannot_be_traced_is_refused_quietly(capfd):
     captioner, _ = networks(dtype=torch.float32)
