@@ -98,6 +98,8 @@ class SizedDataset(FairseqDataset):
 
 
 class Examples(SizedDataset):
+    by_length = False  # whether fairseq batches them in that order, which saves padding, or else in their own
+
     def __init__(
         self,
         source: PhotoColumn | TextColumn,
@@ -117,6 +119,9 @@ class Examples(SizedDataset):
         return Example(
             row, self.source[row], self.target[row], None if self._pivot is None else self._pivot[row], photo
         )
+
+    def ordered_indices(self) -> np.ndarray:
+        return np.lexsort(self.sizes.T) if self.by_length else super().ordered_indices()
 
     def only(self, rows: np.ndarray, split: str) -> Examples:
         return Examples(self.source, self.target, rows, split, self._pivot)

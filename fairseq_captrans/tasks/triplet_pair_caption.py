@@ -132,6 +132,7 @@ class TripletPairCaptionTask(FairseqTask):
         else:
             table = self.data.held_out_table(split, self.stream)
             self.datasets[split] = self.data.examples(table, self.stream, split=split)
+            self.datasets[split].by_length = not self.cfg.path  # fairseq-generate prints in the order of the batches
             self._references[split] = dict(enumerate(self.data.references(table, self.stream.writes)))
 
     def _teach(self) -> Taught:

@@ -77,6 +77,14 @@ def test_sorting_by_length_saves_padding(system):
     assert padding("") < padding("--length-pool 1") / 2
 
 
+def test_training_validates_on_every_photo_in_batches_by_length(system):
+    epoch = system("attention_captioner").epoch(split="valid", batch_size=4)
+    rows = np.concatenate(epoch.frozen_batches).tolist()
+    lengths = [len(epoch.dataset[row].target) for row in rows]
+    assert lengths == sorted(lengths)
+    assert rows != sorted(rows) == list(range(len(epoch.dataset)))
+
+
 @pytest.mark.parametrize("pool", [1, 7, 20, 1000])
 def test_each_pool_is_in_the_order_that_a_resumed_run_of_any_release_expects(pool):
     sizes = np.random.default_rng(0).integers(1, 5, (100, 2), dtype=np.int32) * 300
