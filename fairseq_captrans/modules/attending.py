@@ -1,12 +1,14 @@
 """The arithmetic of additive attention, and its gradient over a whole loop.
 
-Nearly all its time goes into passes over tensors of the memory's size. Autograd makes ten of them in the backward pass
-of each step. Here there are five: as in `stepwise.py`, what the steps share gets its gradient once, after them all.
+Nearly all its time goes into passes over tensors of the memory's size. A step's backward pass here makes about half
+as many as autograd's: as in `stepwise.py`, what the steps share gets its gradient once, after them all.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -30,31 +32,19 @@ class Memory(NamedTuple):
         return self.keys.shape[1:].numel()
 
 
-class ReLU:
-    """An activation is `gain * apply_(gain * x)`, up to a constant, which cancels in the softmax."""
+class Activation(NamedTuple):
+    """It is `gain * apply_(gain * x)`, up to a constant, which cancels in the softmax."""
 
-    gain = 1
-
-    def apply_(self, x: Tensor) -> Tensor:
-        return x.relu_()
-
-    def backward(self, gradient: Tensor, result: Tensor) -> Tensor:
-        return torch.ops.aten.threshold_backward(gradient, result, 0)
+    apply_: Callable[[Tensor], Tensor]  # works in place
+    gain: int = 1
+    backward: Any = None  # of `apply_`, from the gradient and the result; without it, autograd follows each step
 
 
-class Tanh:
-    """`tanh(x) = 2 sigmoid(2x) - 1`, and on AMD's processors torch's sigmoid is three to six times as fast."""
-
-    gain = 2
-
-    def apply_(self, x: Tensor) -> Tensor:
-        return x.sigmoid_()
-
-    def backward(self, gradient: Tensor, result: Tensor) -> Tensor:
-        return torch.ops.aten.sigmoid_backward(gradient, result)
-
-
-Activation = ReLU | Tanh
+FAST_FORMS: dict[Callable[[Tensor], Tensor], Activation] = {
+    torch.relu_: Activation(torch.relu_, 1, partial(torch.ops.aten.threshold_backward, threshold=0)),
+    # tanh(x) = 2 sigmoid(2x) - 1, and on AMD's processors torch's sigmoid is three to six times as fast.
+    torch.tanh_: Activation(torch.sigmoid_, 2, torch.ops.aten.sigmoid_backward),
+}
 
 
 def attend(queries: Tensor, memory: Memory, score: Tensor, activation: Activation) -> tuple[Tensor, Tensor, Tensor]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from fairseq_captrans.modules.attending import Activation, Memory, ReLU, StepAttention, Tanh, attend
+from fairseq_captrans.modules.attending import FAST_FORMS, Activation, Memory, StepAttention, attend
 from fairseq_captrans.modules.encoders import DualEncoding, Encoding
 from fairseq_captrans.modules.products import for_products
 
@@ -24,12 +24,12 @@ class AdditiveAttention(nn.Module):
     one squeezes every score into [-1, 1] and so cannot focus on one word.
     """
 
-    def __init__(self, width: int, activation: Activation) -> None:
+    def __init__(self, width: int, activation_: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
         self.key = nn.Linear(width, width)
         self.query = nn.Linear(width, width, bias=False)
         self.score = nn.Linear(width, 1, bias=False)  # a bias would cancel in the softmax
-        self.activation = activation
+        self.activation = FAST_FORMS.get(activation_, Activation(activation_))
         self.context_width = width
 
     def query_weight(self) -> Tensor:
@@ -50,6 +50,8 @@ class AdditiveAttention(nn.Module):
 
     def for_loop(self, memory: Memory) -> Reader:
         """`forward` over this memory, for one pass through a loop that will need gradients."""
+        if self.activation.backward is None:
+            return partial(self, memory=memory)
         steps = StepAttention(memory, self._score_for(memory), self.activation)
 
         def read(queries: Tensor) -> tuple[Tensor, Tensor]:
@@ -78,8 +80,8 @@ class DualAttention(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.photo = AdditiveAttention(width, ReLU())
-        self.pivot = AdditiveAttention(width, Tanh())
+        self.photo = AdditiveAttention(width, torch.relu_)
+        self.pivot = AdditiveAttention(width, torch.tanh_)
         self.context_width = 2 * width
 
     def query_weight(self) -> Tensor:

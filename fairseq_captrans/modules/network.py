@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fairseq_captrans.modules.attending import ReLU, Tanh
 from fairseq_captrans.modules.attention import AdditiveAttention, DualAttention
 from fairseq_captrans.modules.decoder import AttentionDecoder
 from fairseq_captrans.modules.encoders import DualEncoder, RegionEncoder, SentenceEncoder
@@ -108,7 +107,7 @@ def build_captioner(
         normalize=normalize_features,
         one_vector=one_vector,
     )
-    attention = AdditiveAttention(width, ReLU())
+    attention = AdditiveAttention(width, torch.relu_)
     return Network(encoder, AttentionDecoder(vocabulary_size, width, attention, dropout=dropout, **form))
 
 
@@ -117,7 +116,7 @@ def build_translator(
 ) -> Network:
     """Equations 12-17."""
     encoder = SentenceEncoder(source_vocabulary_size, width, dropout=dropout)
-    attention = AdditiveAttention(width, Tanh())
+    attention = AdditiveAttention(width, torch.tanh_)
     return Network(encoder, AttentionDecoder(vocabulary_size, width, attention, dropout=dropout, **form))
 
 
@@ -145,6 +144,6 @@ def build_dual_reader(
 def build_autoencoder(vocabulary_size: int, width: int, *, dropout: float = 0.0, **form: bool) -> Network:
     """Gu et al.'s: a sentence to one vector and back, with one table of embeddings for both ways."""
     encoder = SentenceEncoder(vocabulary_size, width, dropout=dropout, one_vector=True)
-    decoder = AttentionDecoder(vocabulary_size, width, AdditiveAttention(width, Tanh()), dropout=dropout, **form)
+    decoder = AttentionDecoder(vocabulary_size, width, AdditiveAttention(width, torch.tanh_), dropout=dropout, **form)
     encoder.embedding = decoder.embedding
     return Network(encoder, decoder)

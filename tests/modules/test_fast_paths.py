@@ -6,7 +6,6 @@ from torch.testing import assert_close
 
 from benchmarks import plain
 from fairseq_captrans.modules import decoder
-from fairseq_captrans.modules.attending import ReLU, Tanh
 from fairseq_captrans.modules.attention import AdditiveAttention
 from fairseq_captrans.modules.dropout import Dropout
 from fairseq_captrans.modules.encoders import Encoding, padding_mask
@@ -40,7 +39,7 @@ def test_a_layer_packed_in_bf16_equals_the_plain_one():
         assert_close(StepLinear(layer.weight)(rows), layer(rows))
 
 
-@pytest.mark.parametrize("activation", [ReLU(), Tanh()], ids=["relu", "tanh"])
+@pytest.mark.parametrize("activation", [torch.relu_, torch.tanh_, torch.sin_], ids=["relu", "tanh", "any other"])
 def test_attention_over_a_loop_has_the_gradients_of_autograd(activation):
     """With several queries a row, and a loss on the weights too."""
     attention = AdditiveAttention(6, activation).double()
