@@ -20,7 +20,7 @@ from fairseq_captrans.support.progress import Progress, say
 from fairseq_captrans.teachers.protocols import Describer, Draft, Teacher, Translator
 from fairseq_captrans.vision.photos import Photo, content_digest
 
-SENTENCES_A_BATCH, PHOTOS_A_BATCH = 32, 8  # a stop loses one batch at most
+SENTENCES_A_BATCH, PHOTOS_A_BATCH = 32, 16  # a stop loses one batch at most
 SECONDS_WORTH_AN_ESTIMATE = 60
 UNREADABLE = Draft("", fault="the photo cannot be read", passing=True)
 

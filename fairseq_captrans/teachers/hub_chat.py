@@ -15,10 +15,11 @@ from fairseq_captrans.support.parallel import chunks
 from fairseq_captrans.support.quiet import quiet_transformers
 from fairseq_captrans.teachers.chat import TEMPERATURE_OF_A_RETRY, Question
 from fairseq_captrans.teachers.hub_files import HubFiles
+from fairseq_captrans.teachers.int8_eyes import speed_up_eyes
 from fairseq_captrans.teachers.protocols import Credit, Draft
 from fairseq_captrans.teachers.replies import CUT_OFF, has_second_sentence, has_whole_line
 
-QUESTIONS_A_BATCH = 8
+QUESTIONS_A_BATCH = 16
 TOKENS_OF_A_CAPTION, TOKENS_OF_A_TRANSLATION = 48, 192
 # Models that have no chat template, and yet must be told to caption.
 _TASK_PROMPTS = {"florence2": "<CAPTION>", "paligemma": "<image>caption en"}
@@ -57,7 +58,8 @@ class _HubModel:
         model, report = self._files.load(self._auto_class, dtype=dtype, output_loading_info=True)
         if missing := sorted(report["missing_keys"]):  # transformers would leave them random
             raise UserError(f"{self._files.name} lacks the weights {missing[0]}", "Give a model that writes text.")
-        return model.to(device).eval()
+        speed_up_eyes(model.to(device).eval(), self.identity)
+        return model
 
     @cached_property
     def _tokenizer(self) -> Any:

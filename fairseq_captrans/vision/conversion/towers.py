@@ -70,6 +70,15 @@ def write_siglip_text(weights: Weights, samples: Tensor, path: Path) -> None:
     graph.save(path, graph("Reshape", vector, [-1]), "vector", (len(weights["head.bias"]),))
 
 
+def write_siglip_layers(weights: Weights, samples: Tensor, path: Path) -> None:
+    """The layers alone, for a tower inside another model: from one photo's `embeddings` to its `states`."""
+    layers, shape = _layers(weights.config, tanh_gelu=True), (1, *samples.shape[1:])
+    x = Tokens(layers.graph.input("embeddings", np.float32, shape), samples)
+    for attention, mlp in _siglip_layers(weights):
+        x = layers.mlp(layers.attention(x, attention), mlp)
+    layers.graph.save(path, x.name, "states", shape)
+
+
 def _layers(config: dict[str, Any], *, tanh_gelu: bool) -> Layers:
     return Layers(Graph(), heads=config.get("num_attention_heads", DEFAULT_HEADS), epsilon=EPSILON, tanh_gelu=tanh_gelu)
 
