@@ -30,8 +30,10 @@ class Captioner:
         self.record = json.loads((folder / "onnx.json").read_text(encoding="utf-8"))
         if self.record["version"] != 1:
             raise ValueError("a newer release wrote this folder: use the caption.py in it")
-        self.encoder = onnxruntime.InferenceSession(folder / "encoder.onnx", providers=["CPUExecutionProvider"])
-        self.search = onnxruntime.InferenceSession(folder / "search.onnx", providers=["CPUExecutionProvider"])
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads leave the cores free
+        self.encoder = onnxruntime.InferenceSession(folder / "encoder.onnx", options, ["CPUExecutionProvider"])
+        self.search = onnxruntime.InferenceSession(folder / "search.onnx", options, ["CPUExecutionProvider"])
 
     def caption(self, path: str) -> str:
         [features] = self.encoder.run(["features"], {"pixels": self.pixels(path)})

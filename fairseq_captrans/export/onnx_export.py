@@ -7,7 +7,9 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
+from onnx.external_data_helper import set_external_data
 from PIL import Image
 
 from fairseq_captrans.decoding.options import DEFAULT_SEARCH
@@ -20,7 +22,17 @@ from fairseq_captrans.inference.loading import load_model
 from fairseq_captrans.inference.portable import PortableModel, lacking_options
 from fairseq_captrans.inference.trained import TrainedModel
 from fairseq_captrans.stored import onnx_folder
-from fairseq_captrans.stored.onnx_folder import CARD, ENCODER, PROGRAM, RECORD, SEARCH, OnnxFolder, Options, Spelling
+from fairseq_captrans.stored.onnx_folder import (
+    CARD,
+    ENCODER,
+    ENCODER_WEIGHTS,
+    PROGRAM,
+    RECORD,
+    SEARCH,
+    OnnxFolder,
+    Options,
+    Spelling,
+)
 from fairseq_captrans.stored.run_folder import origins_of
 from fairseq_captrans.support.errors import UserError, first_line
 from fairseq_captrans.support.files import file_digest, replacing_folder
@@ -31,6 +43,7 @@ from fairseq_captrans.vision.int8 import Int8Encoder, OnnxEncoder, onnx_encoder
 from fairseq_captrans.vision.runtime import open_session
 
 TRIALS, SCORE_TOLERANCE = 4, 0.01
+SMALLEST_TO_MAP = 1 << 16  # bytes
 _BUNDLE_INSTEAD = "Export a bundle, with --format bundle"
 
 
@@ -73,9 +86,6 @@ def _check_exportable(trained: TrainedModel, run: Path) -> None:
     if trained.feature_encoder not in (*encoders, "pixels"):
         remedy = f"{_BUNDLE_INSTEAD}; or prepare and train with one of these encoders: {', '.join(encoders)}."
         raise UserError(f"this model reads {trained.feature_encoder} features, which ONNX cannot make", remedy, run)
-    if trained.text.manifest.adopted:
-        problem = "this model writes the tokens of adopted dictionaries, which an ONNX folder cannot join"
-        raise UserError(problem, f"{_BUNDLE_INSTEAD}.", run)
     lacking = ["pivots"] if trained.model.pivots > 1 else lacking_options(trained.model.own_search(DEFAULT_SEARCH))
     if lacking:
         flag = f"--{lacking[0].replace('_', '-')}"
@@ -88,8 +98,14 @@ def _write_encoder(name: str, path: Path) -> OnnxEncoder:
         path.write_bytes(pixels.pixel_encoder().SerializeToString())
         return OnnxEncoder(path, (pixels.SIDE, pixels.SIDE), "box")
     encoder = onnx_encoder(name)
-    shutil.copyfile(encoder.path, path)
-    return encoder
+    # In a file of their own the runtime maps the weights, and need not parse and copy them at every start.
+    model = onnx.load(encoder.path)
+    for weight in model.graph.initializer:
+        if len(weight.raw_data) >= SMALLEST_TO_MAP:
+            set_external_data(weight, ENCODER_WEIGHTS)
+    onnx.save(model, path)
+    path.with_name(ENCODER_WEIGHTS).chmod(path.stat().st_mode)  # the library leaves it to its owner alone
+    return encoder._replace(path=path)
 
 
 def _trial_features(encoder: OnnxEncoder) -> list[np.ndarray]:
@@ -101,9 +117,9 @@ def _trial_features(encoder: OnnxEncoder) -> list[np.ndarray]:
 
 
 def _spelling(trained: TrainedModel, role: str) -> Spelling:
-    manifest = trained.text.manifest
-    symbols = trained.text.dictionaries[role].symbols
-    return spelling(symbols, manifest.language(role), manifest.text, manifest.letters_of(role))
+    manifest, symbols = trained.text.manifest, trained.text.dictionaries[role].symbols
+    language = manifest.language(role)
+    return spelling(symbols, language, manifest.text, manifest.letters_of(role), adopted=language in manifest.adopted)
 
 
 def _check_agreement(trained: TrainedModel, portable: PortableModel, photos: list[np.ndarray]) -> None:
@@ -126,4 +142,5 @@ def _own_files(folder: Path) -> set[str]:
         return set()
     digests = onnx_folder.read_onnx_folder(folder).digests
     written = (name for name in (CARD, PROGRAM) if (folder / name).is_file())
-    return {RECORD, ENCODER, SEARCH, *(name for name in written if file_digest(folder / name) == digests.get(name))}
+    unedited = (name for name in written if file_digest(folder / name) == digests.get(name))
+    return {RECORD, ENCODER, ENCODER_WEIGHTS, SEARCH, *unedited}

@@ -1,7 +1,7 @@
 """From tokens to a caption, as rewriting rules that the regular expressions of any programming language can apply.
 
-They do what `tokens_to_text` and `as_sentence` do. Python's `re` knows no classes of Unicode, so a rule lists those of
-the vocabulary's characters that it concerns. Which those are is found by trying each character on `as_sentence`.
+They do what `sentence_of` and `as_sentence` do. Python's `re` knows no classes of Unicode, so a rule lists those of
+the vocabulary's characters that it concerns. Most are found by trying each character on `as_sentence`.
 """
 
 from __future__ import annotations
@@ -11,20 +11,27 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import regex
+from sacremoses.util import is_cjk
 
 from fairseq_captrans.modules.symbols import UNK
 from fairseq_captrans.stored.onnx_folder import Spelling
 from fairseq_captrans.text.sentences import as_sentence
 from fairseq_captrans.text.subwords import MARK
-from fairseq_captrans.text.words import GLUE, SPACE, TextMode, is_unspaced
+from fairseq_captrans.text.words import GLUE, SPACE, TextMode, base_language, is_unspaced
 
 Rules = list[tuple[str, str]]
 
+_ESCAPES = {"apos": "'", "quot": '"', "lt": "<", "gt": ">", "#91": "[", "#93": "]", "#124": "|", "amp": "&"}
+_START, _END = "(?<![^ ])", "(?![^ ])"  # of a word
 
-def spelling(symbols: Sequence[str], language: str, mode: TextMode, letters: str = "") -> Spelling:
+
+def spelling(
+    symbols: Sequence[str], language: str, mode: TextMode, letters: str = "", *, adopted: bool = False
+) -> Spelling:
+    """`adopted` symbols are the tokens of Moses, not ours."""
     tokens = ["" if token <= UNK else symbol for token, symbol in enumerate(symbols)]
-    alphabet = sorted({" ", *"".join(tokens)})
-    rules = _joining(alphabet)
+    alphabet = sorted({" ", *"".join(tokens), *(_ESCAPES.values() if adopted else ())})
+    rules = _joining_as_moses(alphabet, base_language(language)) if adopted else _joining(alphabet)
     if mode == "natural":
         sentence = partial(as_sentence, language=language, letters=letters)
         loose = _one_of(character for character in alphabet if sentence(f"1{character}") == "1")
@@ -38,11 +45,38 @@ def _joining(alphabet: list[str]) -> Rules:
     unspaced = _one_of(filter(is_unspaced, alphabet))
     return [
         (f"{MARK}( |$)", ""),
-        (f"(?<![^ ])({unspaced}[^ ]*) (?={unspaced})", rf"\1{GLUE}"),
+        (f"{_START}({unspaced}[^ ]*) (?={unspaced})", rf"\1{GLUE}"),
         (f" ?{GLUE} ?", ""),
         (f"[ {SPACE}]+", " "),
         ("^ | $", ""),
     ]
+
+
+def _joining_as_moses(alphabet: list[str], language: str) -> Rules:
+    """As `from_moses`. Each sign is given the glue that our own tokens carry."""
+    letter, word, mark = (_one_of(_of_class(kind, alphabet)) for kind in (r"\p{L}", r"\w", r"\p{M}"))
+    opening = _one_of(_of_class(r"\p{Sc}(\[{¿¡", alphabet))
+    rules = [(f"{MARK}( |$)", ""), (" +$", ""), (" @-@ ", "-")]
+    rules += [(f"&{name};", sign) for name, sign in _ESCAPES.items()]
+    rules += [(f"(?<={word}) ([/_]|{mark}+) (?={word})", r"\1"), (r"(?<=\d) : (?=\d)", ":")]
+    rules += [(f"(?<={word}) ' (?=s(?!{word}))", "'")]
+
+    no_possessive = "(?<!s )" * (language == "en")
+    for before, quote in (("", '["„“]'), (no_possessive, "'")):  # they open and close in turn
+        rules += [(f"{_START}{before}({quote})( (?:.*? )??)({quote}){_END}", rf"\1{GLUE}\2{GLUE}\3")]
+        rules += [(f"{_START}{before}({quote}){_END}", rf"\1{GLUE}")]
+    if language == "en":
+        rules += [(f" '(?={letter}| |$)", f" {GLUE}'")]
+    if language in ("fr", "it", "ga"):
+        rules += [(f"(?<={letter}') (?={letter})", "")]
+    if language != "ko":
+        unspaced = _one_of(filter(is_cjk, alphabet))
+        rules += [(f"(?<={unspaced}) (?={unspaced})", "")]
+    rules += [(f"{_START}({opening}+){_END}", rf"\1{GLUE}")]
+    rules += [(rf"{_START}([,.?!:;\\%}}\])]+){_END}", rf"{GLUE}\1")]
+    if language == "fr":
+        rules += [(rf"{GLUE}? {GLUE}(?=[?!:;\\%]{_END})", " ")]
+    return [*rules, (f" ?{GLUE} ?", ""), (""" (?=["'][.,!?]*$)""", "")]
 
 
 def _capitals(alphabet: list[str], sentence: Callable[[str], str]) -> dict[str, str]:

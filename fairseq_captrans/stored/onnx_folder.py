@@ -14,6 +14,7 @@ from fairseq_captrans.support.files import read_record_as, write_record
 FORMAT = "captrans-onnx"
 VERSION = 1
 RECORD, ENCODER, SEARCH, PROGRAM, CARD = "onnx.json", "encoder.onnx", "search.onnx", "caption.py", "README.md"
+ENCODER_WEIGHTS = "encoder.weights"  # which `ENCODER` names, if it has any
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from importlib import metadata
 from itertools import product
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from PIL import Image
@@ -14,12 +15,15 @@ from PIL import Image
 from fairseq_captrans import Captioner, Search, UserError
 from fairseq_captrans.decoding.bans import Vocabulary
 from fairseq_captrans.decoding.pivot import System, decode
+from fairseq_captrans.export import onnx_export
 from fairseq_captrans.export.graph.building import search_graph
+from fairseq_captrans.inference.loading import load_model
 from fairseq_captrans.modules.network import build_dual_reader
 from fairseq_captrans.modules.symbols import EOS
 from fairseq_captrans.modules.transformer import Stack, build_transformer_translator
 from fairseq_captrans.teachers.describers import load_describer
 from fairseq_captrans.vision.images import open_photo
+from fairseq_captrans.vision.int8 import OnnxEncoder
 from fairseq_captrans.vision.photos import Photo
 from fairseq_captrans.vision.pixels import PixelEncoder
 from fairseq_captrans.vision.runtime import open_session
@@ -112,6 +116,22 @@ def test_the_graph_searches_as_a_weighted_ensemble_of_unlike_networks_does(tmp_p
     assert len(pivots) > 3
 
 
+def test_an_encoders_weights_are_copied_into_a_file_that_others_may_read(tmp_path, monkeypatch):
+    weight = onnx.numpy_helper.from_array(np.arange(20_000, dtype=np.float32), "weight")
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 20]>
+        tower (float pixels) => (float[20000] features) { features = Add(pixels, weight) }
+    """)
+    model.graph.initializer.append(weight)
+    onnx.save(model, tmp_path / "cached.onnx")
+    monkeypatch.setattr(onnx_export, "onnx_encoder", lambda _: OnnxEncoder(tmp_path / "cached.onnx", (1, 1), "box"))
+    written = onnx_export._write_encoder("siglip", tmp_path / "encoder.onnx")
+    (tmp_path / "cached.onnx").unlink()
+    assert open_session(written.path).run(None, {"pixels": np.ones((), np.float32)})[0][-1] == 20_000
+    weights = (tmp_path / "encoder.weights").stat()
+    assert (weights.st_size, weights.st_mode) == (80_000, written.path.stat().st_mode)
+
+
 def test_a_stored_folder_captions_as_its_run_with_any_options():
     portable, run = Captioner.load(FOLDER), Captioner.load(STORED / "run")
     assert portable.language == "de"
@@ -194,13 +214,16 @@ def test_what_cannot_be_exported_is_refused_with_the_remedy(captrans, tmp_path, 
     assert not (tmp_path / "out").exists()
 
 
-def test_adopted_tokens_are_refused_since_the_folder_would_misspell_them(captrans, tmp_path):
+def test_adopted_tokens_get_the_rules_of_moses(tmp_path):
     bundle = shutil.copytree(STORED / "bundle", tmp_path / "bundle")
     moses = {"splitter": "moses"} | dict.fromkeys(["escapes", "splits_hyphens", "lower_case", "plain_quotes"], True)
     manifest = json.loads((bundle / "manifest.json").read_text())
     (bundle / "manifest.json").write_text(json.dumps(manifest | {"adopted": {"de": moses}}))
-    said = captrans("export", bundle, "-o", tmp_path / "out", "--format", "onnx", status=2).stderr
-    assert "tokens of adopted dictionaries" in said
+    trained = load_model(bundle)
+    assert [("&apos;", "'") in onnx_export._spelling(trained, role).rules for role in ("target", "pivot")] == [
+        True,
+        False,
+    ]
 
 
 @pytest.mark.slow
@@ -214,8 +237,6 @@ def test_a_network_that_cannot_be_traced_is_refused_quietly(capfd):
 
 
 def test_a_graph_that_writes_other_captions_is_not_handed_on(captrans, data, tmp_path, monkeypatch):
-    import onnx
-
     monkeypatch.setattr(
         "fairseq_captrans.export.onnx_export.search_graph", lambda *_: onnx.load(FOLDER / "search.onnx")
     )
