@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from fairseq_captrans.corpus.rows import CorpusRow
 from fairseq_captrans.corpus.survey import UNCAPTIONED, Survey
 from fairseq_captrans.corpus.tokenize import plain_line
 from fairseq_captrans.stored.manifest import CAPTION_TABLES, CAPTIONS_OF
+from fairseq_captrans.support.errors import UserError
+from fairseq_captrans.vision.photo_index import PhotoIndex
 from fairseq_captrans.vision.photos import file_of
 from fairseq_captrans.vision.similarity import whole_photos
 
@@ -42,7 +45,7 @@ class Lesson:
         places = {place for place, _ in self._placed(UNCAPTIONED)}
         if self.corpus.wants_every_photo:
             captioned = (place for table in CAPTION_TABLES for place, row in self._placed(table) if _has_text(row))
-            taken = {file_of(catalog.digests[place]) for place in captioned}
+            taken = {file_of(catalog.digests[place]) for place in (*captioned, *self._unusable())}
             free = (place for place, digest in enumerate(catalog.digests) if file_of(digest) not in taken)
             places |= {place for place in free if not self.held_out.holds_photo(place)}
         # Of copies the last stays, which is the one from a folder, if any is: a describer needs the file.
@@ -92,6 +95,14 @@ class Lesson:
     def vectors(self, places: Sequence[int]) -> np.ndarray:
         """One for each whole photo, (photos, D)."""
         return whole_photos(map(self.catalog.features, places), self.encoder)
+
+    def _unusable(self) -> Iterator[int]:
+        """A mark on a photo that is gone, or that has namesakes, is no fault."""
+        index = PhotoIndex(self.catalog.names if self.survey.unusable_photos else [])
+        for name in self.survey.unusable_photos:
+            with suppress(UserError):
+                if (place := index.find(name)) is not None:
+                    yield place
 
     def _rows(self, table: str) -> Iterator[CorpusRow]:
         return (row for source in self.survey.sources.get(table, ()) for row in source.rows())

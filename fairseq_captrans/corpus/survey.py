@@ -29,6 +29,7 @@ class Survey:
     dropped: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # in reading, by reason
     guessed_columns: dict[str, dict[str, Column]] = field(default_factory=dict)  # by file
     held_out_photos: set[str] = field(default_factory=set)
+    unusable_photos: set[str] = field(default_factory=set)  # as a speaker has marked them
     first_mentions: dict[str, tuple[AlignedFiles, int | None]] = field(default_factory=dict)  # by photo name
 
     def is_held_out(self, photo: str) -> bool:
@@ -96,6 +97,7 @@ def _survey_source(corpus: Corpus, survey: Survey, source: AlignedFiles, table: 
         survey.rows[name] += count
         survey.machine_rows[name] += marked
     survey.dropped[parts[0][0]] += notes.dropped
+    survey.unusable_photos |= notes.unusable
     if notes.guessed_columns:
         survey.guessed_columns.setdefault(str(source), {}).update(notes.guessed_columns)
 

@@ -34,4 +34,5 @@ class ReadingNotes:
     also_read: tuple[str, ...] = ()  # languages whose rows another reading of the file takes
     text_names_language: bool = False  # the text's column is headed by the language, or was chosen for it
     dropped: Counter[str] = field(default_factory=Counter)  # by reason
+    unusable: set[str] = field(default_factory=set)  # the photos that are marked so
     guessed_columns: dict[str, Column] = field(default_factory=dict)  # as `columns` in corpus.toml would give them

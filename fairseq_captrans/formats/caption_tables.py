@@ -11,7 +11,15 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 
-from fairseq_captrans.formats.authorship import CORRECTED, MACHINE, PASSED_OVER, SUGGESTION, WRITTEN_BY, is_by_machine
+from fairseq_captrans.formats.authorship import (
+    CORRECTED,
+    MACHINE,
+    PASSED_OVER,
+    SUGGESTION,
+    UNUSABLE,
+    WRITTEN_BY,
+    is_by_machine,
+)
 from fairseq_captrans.formats.caption import EMPTY, REPEATED_HEADER, TITLE, CaptionRow, ReadingNotes
 from fairseq_captrans.formats.caption_json import unwrapped
 from fairseq_captrans.formats.formulas import unguard_formulas
@@ -85,6 +93,8 @@ def read_caption_table(file: SourceFile, language: str, notes: ReadingNotes) -> 
             notes.dropped[REPEATED_HEADER] += 1
         elif layout.author is not None and (mark := row.cell(layout.author).lower()) in PASSED_OVER:
             notes.dropped[f"marked {mark}"] += 1
+            if mark == UNUSABLE:
+                notes.unusable.add(unguard_formulas(row.cell(layout.photo)))
         elif captions := list(_captions(file, layout, row)):
             yield from captions
         else:

@@ -150,6 +150,10 @@ class ReviewTable:
         if len(layout.texts) > 1 or layout.box or layout.languages or layout.split is not None:
             problem = "this table has several captions in a row, or columns for boxes, languages or splits"
             raise file.error(problem, "Review cannot add rows to it. Give -o a new file.", header.line)
+        if layout.author is None and (SUGGESTION in layout.headers or {"pivot", "score"} <= set(layout.headers)):
+            problem = f"the column {WRITTEN_BY} is missing, which tells people's captions from a model's"
+            remedy = f'Add it, with "{MACHINE}" beside each caption that nobody has checked.'
+            raise file.error(problem, remedy, header.line)
         headers = layout.headers + [WRITTEN_BY] * (layout.author is None)
         if layout.author is not None:
             headers[layout.author] = WRITTEN_BY

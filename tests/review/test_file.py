@@ -128,6 +128,7 @@ def test_mistakes_are_refused_at_the_start(reviewing, photos, file, tmp_path):
         ({"photos": photos / "0.png"}, "not a folder"),
         ({"model": photos}, "checkpoint_best"),
         ({"file": write_lines(tmp_path / "bare.csv", "0.png,Ein Hund.")}, "no header"),
+        ({"file": write_lines(tmp_path / "cut.csv", "image,caption,pivot,score", "0.png,Ein Tier.,,-1")}, "written_by"),
         ({"file": write_lines(tmp_path / "two.csv", "image,caption 1,caption 2", "0.png,A b.,C d.")}, "several"),
     ]:
         with pytest.raises(UserError, match=problem):

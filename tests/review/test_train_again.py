@@ -1,3 +1,4 @@
+import json
 import shutil
 import tomllib
 
@@ -61,6 +62,26 @@ def test_a_model_from_elsewhere_is_the_start_of_the_new_one(reviewing, learn, tm
     command = review.again.command(["--seed", "2"])
     assert command[-4:] == [f"--from={STORED / 'bundle'}", "--encoder=pixels", "--seed", "2"]
     assert len(learn(tmp_path / "mine-model", *command)["captions"]) == 1
+
+
+def test_the_model_that_a_stopped_training_put_away_is_found_again(reviewing, learn, tmp_path):
+    review, folder = reviewing(), tmp_path / "mine-model"
+    write(review, 1, "Eine Katze.")
+    learn(folder, *review.again.command([]))
+    for number in (9, 10):
+        shutil.copytree(STORED / "bundle", folder / f"earlier/{number}/bundle")
+    assert reviewing(model=folder / "bundle").model == folder / "earlier/10/bundle"
+
+
+def test_an_unusable_photo_gets_no_draft_and_a_skipped_one_does(reviewing, learn, captrans, tmp_path):
+    review, folder = reviewing(), tmp_path / "mine-model"
+    for number in range(7):
+        write(review, number, f"Ein Hund mit {number} Flecken.")
+    mark(review, 7, "unusable")
+    mark(review, 8, "skipped")
+    learn(folder, *review.again.command(["--encoder=pixels"]))
+    captrans("prepare", folder / "corpus.toml", "-o", folder / "data")
+    assert json.loads((folder / "data/summary.json").read_text())["train"]["uncaptioned"] == 2
 
 
 def test_a_new_models_captions_replace_only_the_rows_on_which_nobody_has_decided(file):

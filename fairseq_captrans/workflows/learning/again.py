@@ -32,7 +32,13 @@ class Again:
         self.folder = next(filter(self._fits, near), self._file.with_name(f"{file.stem}-model"))
         self.bundle = self.folder / "bundle"
         self._given = model
-        self._before: int | None = None  # tells the bundle that was there when the command began
+        self._known_bundle = self._identify_bundle()
+
+    def first_model(self) -> Path | None:
+        """The one that was given, or else this folder's. A training that was stopped has put that one away."""
+        if self._given and (self._given.exists() or not self._is_ours(self._given)):
+            return self._given
+        return self.bundle if self.bundle.exists() else last_bundle_put_away(self.folder) or self._given
 
     def earlier_captions(self) -> Iterator[tuple[str, str]]:
         """The photo and the text of each that people wrote in the folder's other files."""
@@ -60,19 +66,22 @@ class Again:
             photos, repeated = corpus.photos[0], self._options_of(corpus)
         start = self._start(self._given, options)
         head = [str(captions.absolute()), str(photos.absolute()), "--lang", self._language, "-o", str(self.folder)]
-        self._before = self.bundle.stat().st_ino if self.bundle.exists() else None
         return [*head, *repeated, *start, *options]
 
     def compare(self, model: Path | None) -> BeforeAndAfter:
         """The new model, with `model`, which was in use when the command began."""
         from fairseq_captrans.evaluation.before_and_after import before_and_after
 
+        before, self._known_bundle = self._known_bundle, self._identify_bundle()
         if model is None or self._is_ours(model):
-            if self.bundle.stat().st_ino == self._before:
+            if before == self._known_bundle:
                 same = "No caption has changed since the last training, so the model is the same."
                 return replace(before_and_after(None, self.folder / "run"), reading=same)
             model = last_bundle_put_away(self.folder)
         return before_and_after(model, self.folder / "run")
+
+    def _identify_bundle(self) -> int | None:
+        return self.bundle.stat().st_ino if self.bundle.exists() else None
 
     def _fits(self, folder: Path) -> bool:
         if not is_project(folder):

@@ -6,9 +6,11 @@ import csv
 import os
 import shutil
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
-from fairseq_captrans.formats.authorship import CORRECTED, WRITTEN_BY
+from fairseq_captrans.formats.authorship import CORRECTED, UNUSABLE, WRITTEN_BY
+from fairseq_captrans.formats.caption import ReadingNotes
 from fairseq_captrans.formats.captions import read_captions
 from fairseq_captrans.formats.formulas import guard_formulas
 from fairseq_captrans.formats.lines import first_lines
@@ -46,8 +48,8 @@ def reviewed_copy(path: Path, folder: Path) -> Path:
 
 def copy_reviewed(path: Path, folder: Path, language: str) -> Path:
     """What people wrote in a file of `captrans review`, as it is now. The speaker goes on while `learn` reads."""
-    copy = reviewed_copy(path, folder)
-    _write(copy, _peoples_rows(path, language))
+    copy, notes = reviewed_copy(path, folder), ReadingNotes()
+    _write(copy, _peoples_rows(path, language, notes=notes), unusable=sorted(notes.unusable))
     return copy
 
 
@@ -68,11 +70,11 @@ def _corrected_rows(project: Project) -> list[Row]:
     return _peoples_rows(project.corrected, project.request.language) if project.corrected.exists() else []
 
 
-def _peoples_rows(path: Path, language: str, *, marked: bool = False) -> list[Row]:
+def _peoples_rows(path: Path, language: str, *, marked: bool = False, notes: ReadingNotes | None = None) -> list[Row]:
     """A `marked` file is refused without its marks, since every machine caption in it would pass for a person's."""
     file = SourceFile(path, language=language)
     try:
-        captions = list(read_captions(file, language))
+        captions = list(read_captions(file, language, notes))
     except UserError as error:  # its own remedy may be a line of corpus.toml, which does not name this file
         remedy = "Save it as CSV UTF-8, with its columns as they were. Or move it away."
         raise UserError(error.problem, remedy, error.path, error.line) from None
@@ -83,7 +85,8 @@ def _peoples_rows(path: Path, language: str, *, marked: bool = False) -> list[Ro
     return [(caption.photo, caption.text) for caption in captions if caption.text.strip() and not caption.by_machine]
 
 
-def _write(path: Path, rows: list[Row]) -> None:
+def _write(path: Path, rows: list[Row], unusable: Sequence[str] = ()) -> None:
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
         lines = [(*map(guard_formulas, row), CORRECTED) for row in rows]
+        lines += [(guard_formulas(photo), "", UNUSABLE) for photo in unusable]
         csv.writer(file).writerows([("image", "caption", WRITTEN_BY), *lines])

@@ -80,7 +80,7 @@ class Review(ExitStack):
             for written, text in self.again.earlier_captions():
                 if name := self.album.find(written):
                     self._earlier[name].append(text)
-            if model := assignment.model or (self.again.bundle if self.again.bundle.exists() else None):
+            if model := self.again.first_model():
                 self._suggester = Suggester(model, self.album)
             if not assignment.file.exists():
                 self._sheet.rewrite()  # a folder that cannot be written to shows now, and not at the first caption
