@@ -78,4 +78,4 @@ def _reading(new: list[float], old: list[float]) -> str:
     low, high = paired_bootstrap([new], [old]) if new != old else (0, 0)
     if low > 0 or high < 0:
         return f"The new model is clearly {'better' if low > 0 else 'worse'}."
-    return "The difference may be chance."
+    return "Neither model is clearly better."

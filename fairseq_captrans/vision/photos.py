@@ -35,9 +35,9 @@ def find_photos(paths: Iterable[Path]) -> Iterator[Photo]:
     """Yield each given file, and the photos below each given folder in a stable order."""
     for path in paths:
         if path.is_dir():
-            top = Path(os.path.abspath(path)).name
+            top, depth = Path(os.path.abspath(path)).parts[1:][-1:], len(path.parts)
             for file in files_below(path, _has_photo_suffix):
-                yield Photo(file, (top / file.relative_to(path)).as_posix())
+                yield Photo(file, "/".join(top + file.parts[depth:]))
         elif path.exists():
             yield Photo(path, "/".join(Path(os.path.abspath(path)).parts[1:][-2:]))
         else:

@@ -61,7 +61,7 @@ def test_a_model_from_elsewhere_is_the_start_of_the_new_one(reviewing, learn, tm
     write(review, 1, "Eine Katze.")
     command = review.again.command(["--seed", "2"])
     assert command[-4:] == [f"--from={STORED / 'bundle'}", "--encoder=pixels", "--seed", "2"]
-    assert len(learn(tmp_path / "mine-model", *command)["captions"]) == 1
+    assert learn(tmp_path / "mine-model", *command)["photos"] == "../photos"
 
 
 def test_the_model_that_a_stopped_training_put_away_is_found_again(reviewing, learn, tmp_path):

@@ -5,11 +5,11 @@ import { get, picture, post, setting } from "./server.js";
 
 const SURENESS = ["The model is unsure", "The model is fairly sure", "The model is sure"];
 const CONFIRMATIONS = {
-  written: "Saved.",
-  corrected: "Saved.",
-  accepted: "Accepted.",
-  skipped: "Skipped.",
-  unusable: "Marked as unusable.",
+  written: "Your caption is saved.",
+  corrected: "Your correction is saved.",
+  accepted: "The last caption is accepted.",
+  skipped: "The last photo is skipped.",
+  unusable: "The last photo is marked as unusable.",
 };
 const PICTURES_KEPT = 12;
 const MOST_STEPS_KEPT = 200;

@@ -13,7 +13,7 @@ export function showStatus({ counts, has_model: hasModel, training }) {
   const isRunning = phase === "running";
   const lacking = FEWEST_CAPTIONS - captions;
   const intros = {
-    running: "You can go on writing. What you write now goes into the next model.",
+    running: "You can go on writing. New captions count the next time.",
     done: "The new model makes the suggestions from now on.",
     stopped: "Training was stopped. Your captions are safe.",
     failed: "Training did not finish. Your captions are safe.",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -42,7 +43,7 @@ class Again:
 
     def earlier_captions(self) -> Iterator[tuple[str, str]]:
         """The photo and the text of each that people wrote in the folder's other files."""
-        if not is_project(self.folder):
+        if not self._fits(self.folder):
             return
         ours = {self._file.resolve(), reviewed_copy(self._file, self.folder).resolve()}
         for section in read_corpus(self.folder / CORPUS).sections:
@@ -56,7 +57,9 @@ class Again:
         corpus = read_corpus(self.folder / CORPUS) if is_project(self.folder) else None
         if corpus and not self._fits(self.folder):
             remedy = "Move it away, or give -o another file."
-            raise UserError("this folder of `captrans learn` is for other photos or words", remedy, self.folder)
+            raise UserError(
+                "this folder of `captrans learn` is for other photos, or another language", remedy, self.folder
+            )
         captions = self._file
         if not corpus or not names_file(corpus, self._file):
             captions = copy_reviewed(self._file, self.folder, self._language)
@@ -65,7 +68,7 @@ class Again:
             captions = next((file.path for file in self._peoples_files(corpus)), captions)
             photos, repeated = corpus.photos[0], self._options_of(corpus)
         start = self._start(self._given, options)
-        head = [str(captions.absolute()), str(photos.absolute()), "--lang", self._language, "-o", str(self.folder)]
+        head = [_from_here(captions), _from_here(photos), "--lang", self._language, "-o", _from_here(self.folder)]
         return [*head, *repeated, *start, *options]
 
     def compare(self, model: Path | None) -> BeforeAndAfter:
@@ -119,3 +122,8 @@ class Again:
             remedy = "Give that one to `captrans review` as --model, or end the command with -- --from MODEL."
             raise UserError("the last model here started from another", remedy, self.folder)
         return []
+
+
+def _from_here(path: Path) -> str:
+    """An absolute path would be written into corpus.toml as it is, and the folders could no longer move together."""
+    return os.path.join(os.curdir, os.path.relpath(path.resolve()))

@@ -121,15 +121,12 @@ class Retraining:
                 last_lines.append(line.removeprefix("error: "))
                 self.status = self.status.after(line)
             process.wait()  # before its standard input closes, which would end it
-        # Python's own status after a crash is that of unreadable photos.
-        if process.returncode == 0 or (process.returncode == EXIT_SOME_FAILED and self._has_ended(last_lines)):
+        has_ended = any("bundle: the model" in line for line in last_lines)  # a crash has the status of a bad photo
+        if process.returncode == 0 or (process.returncode == EXIT_SOME_FAILED and has_ended):
             return True
         if self._stopping:
             return False
         raise UserError("\n".join(last_lines) or f"`captrans learn` ended with the status {process.returncode}")
-
-    def _has_ended(self, last_lines: Sequence[str]) -> bool:
-        return any(line.startswith(f"{self._again.bundle}: the model") for line in last_lines)
 
 
 def _number(text: str) -> int:
