@@ -96,6 +96,7 @@ class CaptionJob:
                 unsure += 1
         if unsure:
             say(f"{unsure:,} photos have a confidence below {self._min_confidence:g}, and are left for review.")
+            say("To write their captions in a browser: captrans review PHOTO_DIR -o FILE.csv --lang CODE")
 
     def _without_a_caption(self, photos: list[Path]) -> list[Path]:
         sidecars, wanted, captioned = Sidecars(self._captioner.language), [], 0

@@ -73,7 +73,7 @@ class Review(ExitStack):
         self._suggester: Suggester | None = None
         with ExitStack() as stack:
             stack.enter_context(only_writer(assignment.file))
-            stack.callback(lambda: self._suggester and self._suggester.close())
+            stack.callback(lambda: self._suggester.close() if self._suggester else None)
             self._sheet = Sheet(assignment.file, assignment.language, self.album)
             self.again = Again(assignment.file, assignment.photos, assignment.language, assignment.model)
             self._earlier = defaultdict[str, list[str]](list)
