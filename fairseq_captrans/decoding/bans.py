@@ -35,17 +35,23 @@ class Vocabulary:
 
     def __init__(self, symbols: Sequence[str], non_final_words: Collection[str] = (), letters: str = "") -> None:
         self.symbols, self.non_final_words, self.letters = symbols, frozenset(non_final_words), letters
+        self._whole_words: dict[int, Word] = {}  # the tokens met so far that are a word by themselves
 
     def words(self, tokens: Iterable[int]) -> list[Word]:
         """The whole words among `tokens`. Punctuation is none."""
         words, spelling, first = [], "", EOS
         for token in tokens:
+            if not spelling and token in self._whole_words:
+                words.append(self._whole_words[token])
+                continue
             symbol, first = self.symbols[token], first if spelling else token
             if symbol.endswith(MARK):
                 spelling += symbol.removesuffix(MARK)
             elif token != EOS:
                 if units := _units(spelling + symbol, self.letters):
                     words.append(Word(first, units))
+                    if not spelling:
+                        self._whole_words[token] = words[-1]
                 spelling = ""
         return words
 
@@ -106,6 +112,8 @@ def _repeating_tokens(tokens: Sequence[int], size: int) -> list[int]:
 def _repeating_words(words: list[Word]) -> list[Word]:
     """Those that would complete a phrase for the second time."""
     units = [unit for word in words for unit in word.units]
+    if len(units) == len(words) and (not units or units.count(units[-1]) == 1):
+        return []  # the usual case: a phrase can only come again if its latest word has come before
     size = PHRASE_CHARACTERS if 2 * sum(map(is_unspaced, units)) > len(units) else PHRASE_WORDS
     banned, start = [], 0
     for word in words:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from fairseq_captrans.modules.activations import tanh
 from fairseq_captrans.modules.attending import Memory
 from fairseq_captrans.modules.attention import AdditiveAttention, DualAttention, DualMemory, Reader
 from fairseq_captrans.modules.dropout import Dropout
@@ -133,8 +134,8 @@ class Stepper:
     def _lstm(self, word_gates: Tensor, others: Tensor, state: State) -> State:
         gates = (word_gates + self._state_gates(others)).to(state.cell.dtype)
         input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
-        cell = forget_gate.sigmoid() * state.cell + input_gate.sigmoid() * candidate.tanh()
-        return state._replace(hidden=output_gate.sigmoid() * cell.tanh(), cell=cell)
+        cell = forget_gate.sigmoid() * state.cell + input_gate.sigmoid() * tanh(candidate)
+        return state._replace(hidden=output_gate.sigmoid() * tanh(cell), cell=cell)
 
     def _attend(self, state: State, memory: Memory | DualMemory) -> State:
         context, weights = self._ask(state.hidden, memory)
@@ -176,7 +177,7 @@ class FreeStepper(Stepper):
         else:
             word_gates = self._read(embedded)
         state = self.advance(word_gates, state, memory)
-        read_out = decoder.dropout((self._readout(state.features()) + decoder.readout.bias).tanh())
+        read_out = decoder.dropout(tanh(self._readout(state.features()) + decoder.readout.bias))
         return self._output(read_out).to(state.cell.dtype).add_(decoder.output.bias), (state, memory)
 
     def select(self, writing: Writing, hypotheses: Tensor, rows: Tensor | None = None) -> Writing:

@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 from benchmarks import plain
 from fairseq_captrans.modules import decoder
+from fairseq_captrans.modules.activations import tanh
 from fairseq_captrans.modules.attention import AdditiveAttention
 from fairseq_captrans.modules.dropout import Dropout
 from fairseq_captrans.modules.encoders import Encoding, padding_mask
@@ -67,6 +68,11 @@ def test_an_lstm_that_runs_ahead_may_ask_its_attention_in_any_portions(monkeypat
     apart = plain.caption_loss(captioner, *(part.repeat_interleave(2, dim=0) for part in batch[:2]), batch[2])
     wanted = gradients(apart, captioner)
     assert_close([gradients(loss, captioner) for loss in (at_once, in_portions)], [wanted, wanted])
+
+
+def test_the_fast_tanh_equals_torchs():
+    x = torch.cat([torch.linspace(-12, 12, 1001), torch.tensor([-3e38, 3e38])])
+    assert_close(tanh(x), x.tanh(), atol=3e-7, rtol=0)
 
 
 def test_dropout_drops_its_share_independently_and_only_in_training():
