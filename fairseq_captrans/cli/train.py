@@ -40,7 +40,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 def train_as_told(arguments: argparse.Namespace, data: Path, output: Path) -> str:
     """Returns what to print: how good the model is; or in a dry run, the commands."""
-    from fairseq_captrans.evaluation.verdict import on_autos_choice, stage_scores, verdict
+    from fairseq_captrans.evaluation.verdict import on_autos_choice, stage_scores, unvalidated, verdict
+    from fairseq_captrans.stored.manifest import read_manifest
     from fairseq_captrans.training.runner import commands, train
 
     if arguments.machines > 1 and not re.fullmatch(r".+:\d+", arguments.coordinator or ""):
@@ -57,6 +58,8 @@ def train_as_told(arguments: argparse.Namespace, data: Path, output: Path) -> st
         by_stage = commands(data, output, settings, **options)
         return "\n".join(f"# {stage}\n{_as_typed(command)}" for stage, command in by_stage.items())
     results = train(data, output, settings, reuse=arguments.reuse, **options)
+    if "valid" not in read_manifest(data).tables:
+        return unvalidated(output, data) if arguments.machine_rank == 0 else ""
     scores = stage_scores(output, data, results)
     if arguments.machine_rank > 0:
         return scores

@@ -132,6 +132,10 @@ class HeldOut:
         return {self._file(place) for place in places if not self.holds_photo(place)}
 
     def _warn_if_too_few(self, photos: int) -> None:
+        if "valid" not in self.sets and not photos:
+            target = self._corpus.target
+            say(f"warning: no photo has a person's caption in {target!r}, so only `auto` can train, unscored")
+            return
         if "valid" not in self.sets:
             need, section = f"`captrans train` needs at least {2 * FEWEST_SET_ASIDE}, to validate on some", "[valid]"
         elif "test" not in self.sets and not self._corpus.test_sets:

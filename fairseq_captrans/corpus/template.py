@@ -95,12 +95,16 @@ def corpus_template(
         f"{role} = {seen_from_there(Path(name)) if os.path.isdir(name) else _toml(name)}"
         for role, name in (teachers or {}).items()
     ]
+    section = [f"[[{kind}]]", *(f"{code} = {seen_from_there(captions)}" for code in languages)]
+    if named and _has_no_row(captions, target):  # teachers can do without, but `prepare` takes it for a mistake
+        say(f"warning: {captions} holds no caption, so the model learns from its teachers alone")
+        section = [f"# {line}" for line in section]
     return _TEMPLATE.format(
         target=target,
         pivot=pivot,
         photos=seen_from_there(photos),
         encoder=f"encoder = {_toml(encoder)}\n" if encoder else "",
-        captions="\n".join([f"[[{kind}]]", *(f"{code} = {seen_from_there(captions)}" for code in languages)]),
+        captions="\n".join(section),
         columns=f"{columns_line(columns)}  # guessed from the cells" if columns else example,
         code_page=usual_code_page(target) or "cp1252",
         uncaptioned="[[uncaptioned]]" if use_everything else "# [[uncaptioned]]",
@@ -120,6 +124,15 @@ def _guessed_columns(path: Path, language: str) -> dict[str, Column]:
     except UserError as error:  # its remedy is a line in the file that is about to be written
         say(f"warning: {error}")
     return notes.guessed_columns
+
+
+def _has_no_row(path: Path, language: str) -> bool:
+    """Not even one that is left out for a reason, of which `prepare` will tell."""
+    file, notes = SourceFile(path, language=language), ReadingNotes()
+    with suppress(UserError):
+        if path.is_file() and names_its_photos(file):
+            return next(read_captions(file, language, notes), None) is None and not notes.dropped
+    return False
 
 
 def _has_triplets(path: Path, pivot: str, target: str) -> bool:

@@ -16,6 +16,7 @@ from fairseq_captrans.stored.manifest import (
 TRAIN_ON = ["all", "triplets", "pairs"]
 TAUGHT = "taught_captions"  # no table of the data: the pivot captions, as a teacher translates them
 TEACHER_KEEP = 0.9
+SAMPLE_SPLIT = "train_sample"  # a few training photos, to validate on
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ import numpy as np
 from fairseq_captrans.data.epochs import Draw, Epochs
 from fairseq_captrans.data.examples import Examples, PhotoColumn, TextColumn
 from fairseq_captrans.data.folder import DataFolder
-from fairseq_captrans.data.streams import PHOTO_TO_TARGET, PIVOT_TO_TARGET, TAUGHT, Mix, Stream
+from fairseq_captrans.data.streams import PHOTO_TO_TARGET, PIVOT_TO_TARGET, SAMPLE_SPLIT, TAUGHT, Mix, Stream
 from fairseq_captrans.modules.symbols import UNK
 from fairseq_captrans.stored.manifest import CAPTIONS_OF
 from fairseq_captrans.support.errors import UserError
 
-SAMPLE_SPLIT, SAMPLE_SIZE = "train_sample", 500
+SAMPLE_SIZE = 500
 MOST_STREAMS = 16  # of one model; see the seeds below
 
 

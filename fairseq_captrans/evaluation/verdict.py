@@ -21,6 +21,10 @@ from fairseq_captrans.training.choice import validation_size
 NO_TEST = (
     "There is no score on photos that did not choose the model. For one, name other photos under [test] in corpus.toml."
 )
+UNSCORED = (
+    "The model has no score, since only a person's caption can be a reference. Read its captions before you use them.\n"
+    "Correct a hundred with `captrans review`, and the next model learns from them and is scored."
+)
 TEST_NOT_ASKED_FOR = "For a score on photos that did not choose the model, leave --split out."
 
 
@@ -38,6 +42,13 @@ def verdict(
     except UserError as error:
         return f"The model is not scored: {error}"
     return opening(result, None, set_was_named=bool(split))
+
+
+def unvalidated(run: Path, data: Path) -> str:
+    """For a model that has learnt from machine captions alone, with no validation set."""
+    on_test = fair_evaluation(run, data_path=data)
+    score = on_test.verdict() if on_test else UNSCORED
+    return "\n".join([score, "", *advice(read_manifest(data), read_teachers(data))])
 
 
 def opening(result: Evaluation, lead: Evaluation | None, *, set_was_named: bool) -> str:

@@ -13,6 +13,7 @@ from fairseq_captrans.data.streams import (
     PHOTO_TO_PIVOT,
     PHOTO_TO_TARGET,
     PIVOT_TO_TARGET,
+    SAMPLE_SPLIT,
     TARGET_TO_TARGET,
     WHOLE_TRIPLETS,
     Stream,
@@ -34,7 +35,8 @@ BOTH_PARTS: Starts = FROM_CAPTIONER | {"translator": ("translator",)}
 
 
 def plan(data: Path, manifest: Manifest, settings: Settings) -> list[Stage]:
-    if "valid" not in manifest.tables:
+    from_drafts_alone = not PHOTO_TO_TARGET.is_in(manifest) and not _lacking_for_a_student(manifest)
+    if "valid" not in manifest.tables and not (from_drafts_alone and settings.method == "auto"):
         raise UserError("there is no validation set", "Add [valid] to corpus.toml, and prepare again.", data)
     method, possible = METHODS[settings.method], possible_methods(manifest)
     if lacking := method.lacking(manifest):
@@ -114,6 +116,8 @@ def _translate_train(build: StageBuilder) -> list[Stage]:
 def _auto(build: StageBuilder) -> list[Stage]:
     """Rival models, as far as the data allows and from the simplest on. The best on the validation set is kept."""
     manifest, preset, stages = build.manifest, build.preset, []
+    if "valid" not in manifest.tables:
+        return _unscored(build)
     if _has_pivot_captioner(manifest):
         stages.append(_captioner(build))
         if PIVOT_TO_TARGET.is_in(manifest) and not manifest.rows(TRANSLATED_CAPTIONS):
@@ -131,6 +135,13 @@ def _auto(build: StageBuilder) -> list[Stage]:
         return _in_the_usual_order(stages, photos)
     captioners = tuple(stage.name for stage in stages if stage.competes and stage.learns)
     return stages + _rewarded(build, captioners)
+
+
+def _unscored(build: StageBuilder) -> list[Stage]:
+    """No person has captioned a photo in the target, and a machine's caption is no reference. So nothing is chosen."""
+    *parts, student = _translate_train(build)
+    unvalidated = Options(disable_validation=True, valid_subset=SAMPLE_SPLIT)  # fairseq loads a set all the same
+    return [*parts, replace(student, options=student.options | unvalidated, competes=False)]
 
 
 def _in_the_usual_order(stages: list[Stage], photos: int) -> list[Stage]:
@@ -225,7 +236,8 @@ def _pair_choice(build: StageBuilder) -> Options:
 
 def _has_pivot_captioner(manifest: Manifest) -> bool:
     """It is validated on people's pivot captions, and a machine's cannot stand in for those."""
-    can_validate = VALID_CAPTIONS in manifest.tables or manifest.pivot in manifest.tables["valid"].languages
+    valid = manifest.tables.get("valid")
+    can_validate = VALID_CAPTIONS in manifest.tables or (valid is not None and manifest.pivot in valid.languages)
     return PHOTO_TO_PIVOT.is_in(manifest) and can_validate
 
 

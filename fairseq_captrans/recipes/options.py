@@ -95,6 +95,8 @@ class Options:
     patience: int | None = None
 
     batch_size_valid: int | None = None
+    valid_subset: str | None = None
+    disable_validation: bool | None = None
     validate_interval: int | None = None
     save_interval: int | None = None
     best_checkpoint_metric: str | None = None

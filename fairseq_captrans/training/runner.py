@@ -20,6 +20,7 @@ from fairseq_captrans.stored.manifest import TEACHERS, Manifest, read_manifest
 from fairseq_captrans.stored.run_folder import (
     BEST_CHECKPOINT,
     EXTENDED_DATA,
+    LAST_CHECKPOINT,
     STAGE_LOG,
     STAGE_RESULT,
     STARTING_MODEL,
@@ -30,7 +31,7 @@ from fairseq_captrans.stored.run_folder import (
     stage_result,
 )
 from fairseq_captrans.support.errors import UserError
-from fairseq_captrans.support.files import write_json
+from fairseq_captrans.support.files import link_or_copy, write_json
 from fairseq_captrans.support.progress import say
 from fairseq_captrans.training import continuation
 from fairseq_captrans.training.choice import best_of, pick, validation_size
@@ -181,12 +182,15 @@ class _Runner:
         folder, start = stage_folder(self.run, stage.name), time.monotonic()
         folder.mkdir(parents=True, exist_ok=True)
         run_stage(stage, self._heading(stage), self.command(stage), folder)
+        if unscored := stage.options.disable_validation and "valid" not in self.manifest.tables:
+            link_or_copy(folder / LAST_CHECKPOINT, folder / BEST_CHECKPOINT)
         if not (folder / BEST_CHECKPOINT).exists():
             raise UserError("training left no best checkpoint", "Leave validation and saving switched on.", folder)
         best = torch.load(folder / BEST_CHECKPOINT, map_location="cpu", weights_only=True, mmap=True)["extra_state"]
         cider, seconds = best["val_loss"], round(time.monotonic() - start, 1)
         write_json(folder / STAGE_RESULT, {"valid_cider": cider, "seconds": seconds})
-        score = f"validation CIDEr {cider:.1f} on the {validation_size(self.manifest, stage.name)} that chose it"
+        size = validation_size(self.manifest, stage.name)
+        score = "with no score" if unscored else f"validation CIDEr {cider:.1f} on the {size} that chose it"
         say(f"{self._heading(stage)}: done in {tqdm.format_interval(seconds)}, {score}")
 
     def _heading(self, stage: Stage) -> str:

@@ -49,6 +49,18 @@ def rows_of(path):
 
 
 @pytest.mark.slow
+def test_learn_makes_an_unscored_model_from_a_teacher_and_no_caption(inputs, captrans, tmp_path):
+    out, nothing = tmp_path / "out", write_lines(inputs.captions, "image,caption")
+    command = "learn", nothing, inputs.photos, "--lang", "de", "-o", out, "--encoder", "pixels", "--preset", "tiny"
+    said = captrans(*command, "--describer", STORED / "bundle").stdout
+    assert "The model has no score" in said
+    assert len(rows_of(out / "captions.csv")) == 30
+    assert "CIDEr |" not in (out / "bundle/README.md").read_text()
+    assert not (out / "report.html").exists()
+    assert "report.html" not in said
+
+
+@pytest.mark.slow
 def test_learn_leaves_all_it_promises_goes_on_and_learns_from_corrections(inputs, captrans, tmp_path):
     out = tmp_path / "out"
     command = "learn", inputs.captions, inputs.photos, "--lang", "de", "-o", out, "--encoder", "pixels"

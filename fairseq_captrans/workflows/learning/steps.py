@@ -81,15 +81,16 @@ def _prepare(project: Project, dry_run: bool) -> tuple[Path, Summary]:
 def _hand_over(project: Project) -> list[str]:
     if not project.bundle.exists():  # or else it is this run's, and its card may have been edited
         export(project.run, project.bundle)
-    with results_file(project.report, overwrite=True) as file:
-        file.write(report([project.run]))
+    if is_scored := "valid" in read_manifest(project.data).tables:
+        with results_file(project.report, overwrite=True) as file:
+            file.write(report([project.run]))
     keep_corrections(project)  # made while the model trained
     count = _caption_the_others(project)
     captions = f"captions of {count:,} photos. Correct some, and repeat the command to learn from them"
     options = ["-o", project.captions, "--lang", project.request.language, "--model", project.bundle]
     review = shlex.join(map(str, ["captrans", "review", project.request.photos, *options]))
     return [
-        f"{project.report}: the scores, and the held-out photos with their captions",
+        *[f"{project.report}: the scores, and the held-out photos with their captions"] * is_scored,
         f"{project.captions}: {captions if count else 'empty, since every photo has a caption'}",
         f"{project.bundle}: the model. Use it with `captrans caption {project.bundle} PHOTO`",
         *[f"To correct its captions in a browser: {review}"] * bool(count),
