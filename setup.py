@@ -117,7 +117,16 @@ setup(
         "serve": ["fastapi>=0.115", "fastapi-offline>=1.7", "python-multipart>=0.0.18", "uvicorn>=0.30"],
         "tensorboard": ["tensorboard"],
         "dev": [
-            *("hypothesis", "playwright", "psutil", "pytest", "pytest-xdist", "setuptools", "tensorboard"),
+            *(
+                "hypothesis",
+                "matplotlib",
+                "playwright",
+                "psutil",
+                "pytest",
+                "pytest-xdist",
+                "setuptools",
+                "tensorboard",
+            ),
             *("httpx", "ollama", "openai"),
             *("import-linter", "mypy", "ruff", "types-PyYAML", "types-tabulate"),
         ],

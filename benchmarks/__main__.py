@@ -13,6 +13,7 @@ from fairseq_captrans.support.quiet import quiet_fairseq
 from fairseq_captrans.support.threads import spin_briefly
 
 SPEED = ["captioner_update", "joint_update", "translator_update", "pivot_decode", "translator_decode", "epoch_overhead"]
+SPEED += ["encoder", "photo_to_caption", "smolvlm"]
 SCALE = ["tenth", "full", "caption"]
 
 

@@ -38,6 +38,7 @@ class Shape:
     regions: int
     width: int
     text: str = "paper"
+    encoder: str = "generated"
 
 
 def caption_lengths(rng: np.random.Generator, count: int) -> np.ndarray:
@@ -66,7 +67,7 @@ def write_corpus(folder: Path, shape: Shape) -> Path:
         features = rng.random((shape.regions, shape.width), dtype=np.float32)
         return StoredPhoto(name, hashlib.sha256(name.encode()).hexdigest(), features)
 
-    write_store(folder / "features.h5", "generated", (stored(name) for photos in names.values() for name in photos))
+    write_store(folder / "features.h5", shape.encoder, (stored(name) for photos in names.values() for name in photos))
     (folder / "corpus.toml").write_text(CORPUS_TOML.format(text=shape.text))
     return folder / "corpus.toml"
 
