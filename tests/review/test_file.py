@@ -103,11 +103,12 @@ def test_what_a_spreadsheet_changes_on_purpose_stays_and_a_deleted_file_comes_ba
     assert reviewing().counts() == {"open": 10}
 
 
-def test_a_change_to_rows_that_the_page_has_not_seen_is_refused_unless_it_changes_nothing(reviewing, file):
+def test_a_decision_that_the_page_has_not_seen_is_not_overruled(reviewing, file):
     review = reviewing()
     seen = card_of(review, 0)
-    write(review, 0, "Ein Hund.")
-    review.change(seen.name, seen.version, lambda rows: captioned(rows, "Ein Hund.", ""))
+    write_lines(file, "image,caption,written_by", "0.png,Ein Tier.,machine")  # as a new model does, and nobody minds
+    for _ in range(2):
+        review.change(seen.name, seen.version, lambda rows: captioned(rows, "Ein Hund.", ""))
     with pytest.raises(Conflict):
         review.change(seen.name, seen.version, lambda rows: captioned(rows, "Eine Katze.", ""))
     assert peoples(file) == [("0.png", "Ein Hund.")]

@@ -35,6 +35,7 @@ async function request(method, route, query, body) {
     throw new Refusal(0, { error: "The program behind this page does not answer. Is “captrans review” still running?" });
   });
   if (response.ok) return response;
+  if (response.status === 401) throw new Refusal(401, { error: "The key has changed. Open the new link in this tab." });
   throw new Refusal(response.status, await response.json().catch(() => ({ error: `Error ${response.status}.` })));
 }
 

@@ -58,7 +58,7 @@ class Card:
 
 
 class Conflict(Exception):
-    """The photo's rows have changed since the page saw them."""
+    """Somebody has decided on the photo since the page saw it."""
 
 
 class Review(ExitStack):
@@ -140,7 +140,7 @@ class Review(ExitStack):
             self._sheet.catch_up()
             before = self._sheet.rows(name)
             if (after := decide(before)) != before:  # or else it is so already, as when an answer got lost
-                if version != version_of(before):
+                if version != version_of(before) and self._sheet.states[name] not in UNDECIDED:
                     raise Conflict
                 self._sheet.save(name, after)
             return before, self._card(name)
