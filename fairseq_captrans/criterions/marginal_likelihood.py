@@ -37,9 +37,9 @@ class MarginalLikelihoodConfig(JointConfig):
 class MarginalLikelihoodCriterion(JointLosses):
     def __init__(self, cfg: MarginalLikelihoodConfig, task: Any) -> None:
         super().__init__(cfg, task)
-        for name in ("marginal_pivots", "marginal_top_words"):
-            if getattr(cfg, name) < 2:
-                raise UserError(f"--{name.replace('_', '-')} leaves no pivots to compare", "Give 2 or more.")
+        for name, least in (("marginal_pivots", 1), ("marginal_top_words", 2)):
+            if getattr(cfg, name) < least:
+                raise UserError(f"--{name.replace('_', '-')} leaves no pivots to compare", f"Give {least} or more.")
         self._draws = str(cfg.marginal_choice) == "draw"
 
     def joint_loss(self, model: PivotCaptioner, batch: Batch) -> Tensor:
@@ -61,9 +61,8 @@ class MarginalLikelihoodCriterion(JointLosses):
         prior = prior.log_softmax(dim=1)
         posterior = (prior.detach() + fit).softmax(dim=1)
 
-        used = ~(
-            posterior < LEAST_POSTERIOR * posterior.amax(dim=1, keepdim=True)
-        ).flatten()  # a NaN must reach the loss
+        is_slight = posterior < LEAST_POSTERIOR * posterior.amax(dim=1, keepdim=True)
+        used = ~is_slight.flatten()  # so that a NaN reaches the loss
         learnt = model.translator.log_probabilities(
             pivots[used], sizes[used], targets[used], label_smoothing=self.cfg.label_smoothing
         )

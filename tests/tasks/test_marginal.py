@@ -94,7 +94,7 @@ def test_each_joint_loss_takes_only_its_own_flags(system, tiny_data):
         with pytest.raises(UserError, match="concerns none of the stages"):
             plan(tiny_data, read_manifest(tiny_data), Settings(method=method, fairseq_flags=[flag, "2"]))
     with pytest.raises(UserError, match="no pivots to compare"):
-        system(flags=f"{ALONE} --marginal-pivots 1")
+        system(flags=f"{ALONE} --marginal-pivots 0")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from functools import cached_property
 from fairseq_captrans.corpus.drafts import DraftRow, Drafts
 from fairseq_captrans.corpus.lesson import Lesson
 from fairseq_captrans.corpus.tokenize import plain_line
+from fairseq_captrans.metrics.cider import Words
 from fairseq_captrans.support.progress import say
 from fairseq_captrans.teachers.lenders import MOST_SENTENCES, NEIGHBOURS, Lenders
 from fairseq_captrans.teachers.protocols import Translator
@@ -101,7 +102,7 @@ class _Drafting:
         by_key = {key: sentence for sentence in offered if (key := self._as_the_tower_reads(sentence))}
         if not by_key:
             return []
-        words = {key: self._words(sentence) for key, sentence in by_key.items()}
+        words: dict[str, Words] = {key: self._words(sentence) for key, sentence in by_key.items()}
         sentences, found = list(by_key.values()), self._lenders.fitting(places, words, SENTENCES_A_PHOTO)
         own = {(row.place, row.text) for row in self._drafts.rows}
         return [
