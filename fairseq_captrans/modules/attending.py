@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -40,10 +39,19 @@ class Activation(NamedTuple):
     backward: Any = None  # of `apply_`, from the gradient and the result; without it, autograd follows each step
 
 
+def _relu_backward(gradient: Tensor, result: Tensor) -> Tensor:
+    return torch.ops.aten.threshold_backward(gradient, result, 0)
+
+
+def _sigmoid_backward(gradient: Tensor, result: Tensor) -> Tensor:
+    """The operator itself would keep a network from being pickled."""
+    return torch.ops.aten.sigmoid_backward(gradient, result)
+
+
 FAST_FORMS: dict[Callable[[Tensor], Tensor], Activation] = {
-    torch.relu_: Activation(torch.relu_, 1, partial(torch.ops.aten.threshold_backward, threshold=0)),
+    torch.relu_: Activation(torch.relu_, 1, _relu_backward),
     # tanh(x) = 2 sigmoid(2x) - 1, and on AMD's processors torch's sigmoid is three to six times as fast.
-    torch.tanh_: Activation(torch.sigmoid_, 2, torch.ops.aten.sigmoid_backward),
+    torch.tanh_: Activation(torch.sigmoid_, 2, _sigmoid_backward),
 }
 
 

@@ -23,8 +23,7 @@ class _OutputCrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float) -> Tensor:
         inputs, weight, targets = for_products(inputs), for_products(weight), targets.unsqueeze(1)
-        logits = torch.addmm(for_products(bias), inputs, weight.t())
-        logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+        logits = (inputs @ weight.t()).to(torch.promote_types(weight.dtype, torch.float32)).add_(bias)
         expected = logits.gather(1, targets).mean()  # the logit that the smoothed target gets
         if smoothing:
             expected = expected.lerp(logits.mean(), smoothing)

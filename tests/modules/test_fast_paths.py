@@ -1,3 +1,4 @@
+import pickle
 from functools import partial
 
 import pytest
@@ -73,6 +74,11 @@ def test_an_lstm_that_runs_ahead_may_ask_its_attention_in_any_portions(monkeypat
 def test_the_fast_tanh_equals_torchs():
     x = torch.cat([torch.linspace(-12, 12, 1001), torch.tensor([-3e38, 3e38])])
     assert_close(tanh(x), x.tanh(), atol=3e-7, rtol=0)
+
+
+def test_networks_can_be_pickled():
+    for network in networks():
+        assert_close(pickle.loads(pickle.dumps(network)).state_dict(), network.state_dict())
 
 
 def test_dropout_drops_its_share_independently_and_only_in_training():
