@@ -28,7 +28,8 @@ from fairseq_captrans.vision.store import FeatureStore
 SEEDS = (1, 2, 3)
 BEFORE_ENCODING = 20  # photos that the speaker captions in random order, while the others are being encoded
 CHOSEN, RANDOM, MORE_RANDOM = "chosen-300", "random-300", "random-450"
-FLAGS = ["--validate-interval", "10", "--save-interval", "10"]  # an epoch is only ten updates
+EPOCHS = 20  # so few captions are learnt by heart after that
+FLAGS = ["--validate-interval", "5", "--save-interval", "5"]
 
 
 def choices(vectors: dict[str, np.ndarray], seed: int) -> dict[str, list[str]]:
@@ -45,7 +46,8 @@ def trained_on(captions: dict[str, str], multi30k: Path, features: Path, folder:
         (folder / "captions.de").write_text("".join(f"{text}\n" for text in captions.values()), encoding="utf-8")
         (folder / "corpus.toml").write_text(_corpus(multi30k, features), encoding="utf-8")
         prepare(folder / "corpus.toml", folder / "data")
-    train(folder / "data", folder / "run", Settings(method="monolingual", seed=seed, fairseq_flags=FLAGS))
+    settings = Settings(method="monolingual", seed=seed, max_epoch=EPOCHS, fairseq_flags=FLAGS)
+    train(folder / "data", folder / "run", settings)
     return folder / "run"
 
 
