@@ -11,7 +11,6 @@ import numpy as np
 
 from benchmarks.odd_pictures import odd_pictures
 from fairseq_captrans.cli.shared import add_data, positive
-from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.evaluation.held_out import find_data
 from fairseq_captrans.inference.captioner import Captioner
 from fairseq_captrans.inference.confidence import Confidence
@@ -36,6 +35,8 @@ def figures(confidences: np.ndarray, ciders: np.ndarray, kinds: list[str]) -> di
 
 
 def measure(model: Path, split: str, data_path: Path | None, odd: dict[str, list[np.ndarray]]) -> dict[str, Any]:
+    from fairseq_captrans.data.folder import DataFolder  # not before `load_model`, which imports fairseq quietly
+
     trained = load_model(model)
     data = DataFolder(find_data(data_path, trained.data))
     table = data.held_out_table(split, trained.model.stream(trained.model.cfg))
