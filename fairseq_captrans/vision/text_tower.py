@@ -18,13 +18,13 @@ from fairseq_captrans.support.hardware import best_device
 from fairseq_captrans.support.parallel import chunks
 from fairseq_captrans.support.progress import Progress
 from fairseq_captrans.support.quiet import quiet_transformers
-from fairseq_captrans.vision.carried import place_of
+from fairseq_captrans.vision.carried import PUBLISHED
 from fairseq_captrans.vision.conversion.samples import SENTENCES
 from fairseq_captrans.vision.conversion.towers import write_siglip_text
 from fairseq_captrans.vision.encoder_names import source_of
 from fairseq_captrans.vision.int8 import converted
 from fairseq_captrans.vision.precision import precision_for
-from fairseq_captrans.vision.pretrained import Weights, downloading, load_transformer, require
+from fairseq_captrans.vision.pretrained import Weights, load_transformer, published_file, require
 from fairseq_captrans.vision.runtime import SideBySide
 
 BATCH_SIZE = 16
@@ -88,7 +88,8 @@ class TextTower:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        repository, revision = place_of(self.source)
+        """From a folder: given a name, transformers asks the hub at each start, and crashes offline without a file."""
         require("sentencepiece")
-        with downloading(str(repository)), quiet_transformers():
-            return require("transformers", "AutoTokenizer").from_pretrained(repository, revision=revision)
+        files = [published_file(self.source, name) for name in PUBLISHED[self._encoder].files]
+        with quiet_transformers():
+            return require("transformers", "AutoTokenizer").from_pretrained(files[0].parent)

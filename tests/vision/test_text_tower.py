@@ -26,6 +26,20 @@ def test_a_sentence_is_read_once_in_lower_case_even_after_a_stop(monkeypatch):
 
 
 @pytest.mark.slow
+def test_a_tokenizer_that_was_never_downloaded_is_named_offline(monkeypatch, tmp_path):
+    pytest.importorskip("transformers")
+    tower = TextTower("siglip")
+    snapshot = tmp_path / f"models--{tower.source.repository.replace('/', '--')}" / "snapshots" / tower.source.revision
+    snapshot.mkdir(parents=True)
+    (snapshot / "config.json").write_text('{"model_type": "siglip"}')
+    (snapshot / "model.safetensors").touch()  # all that encoding photos has fetched
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(UserError, match="cannot load google/siglip"):
+        tower._ids(["a dog"])
+
+
+@pytest.mark.slow
 def test_siglip_finds_the_sentence_that_fits_a_picture():
     colours = ["red", "green", "blue"]
     try:
