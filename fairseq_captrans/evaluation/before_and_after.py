@@ -15,6 +15,8 @@ from fairseq_captrans.stored.manifest import read_manifest
 from fairseq_captrans.stored.seen_photos import DIGITS, seen_by
 from fairseq_captrans.support.errors import UserError
 
+CLEARLY_WORSE = "The new model is clearly worse."
+
 
 @dataclass(frozen=True)
 class BeforeAndAfter:
@@ -22,6 +24,10 @@ class BeforeAndAfter:
     old: float | None = None  # CIDEr
     new: float | None = None
     photos: list[str] = field(default_factory=list)
+
+    @property
+    def is_worse(self) -> bool:
+        return self.reading == CLEARLY_WORSE
 
 
 def before_and_after(old: Path | None, run: Path) -> BeforeAndAfter:
@@ -77,5 +83,5 @@ def _reading(new: list[float], old: list[float]) -> str:
         return f"{counted(len(new), 'photo')} are too few to tell which model is better."
     low, high = paired_bootstrap([new], [old]) if new != old else (0, 0)
     if low > 0 or high < 0:
-        return f"The new model is clearly {'better' if low > 0 else 'worse'}."
+        return "The new model is clearly better." if low > 0 else CLEARLY_WORSE
     return "Neither model is clearly better."

@@ -27,6 +27,7 @@ from fairseq_captrans.web.guards import Guards
 from fairseq_captrans.web.listening import bound_socket, run_until_stopped, token_for
 from fairseq_captrans.web.refusals import explain_errors
 from fairseq_captrans.workflows.reviewing.decisions import captioned, one_line, passed_over
+from fairseq_captrans.workflows.reviewing.models import Age
 from fairseq_captrans.workflows.reviewing.retraining import STEPS
 from fairseq_captrans.workflows.reviewing.review import Assignment, Card, Conflict, Review
 
@@ -121,6 +122,7 @@ def _routes(review: Review) -> APIRouter:
         return {
             "counts": review.counts(),
             "has_model": review.model is not None,
+            "chosen_model": review.models.chosen,
             "problem": _sendable(review.problem),
             "restored": review.restored,
             "training": vars(training)
@@ -170,6 +172,11 @@ def _routes(review: Review) -> APIRouter:
     @routes.post("/train/stop")
     def stop() -> Json:
         review.retraining.stop()
+        return status()
+
+    @routes.post("/model")
+    def choose_model(age: Age) -> Json:
+        review.models.choose(age)
         return status()
 
     return routes

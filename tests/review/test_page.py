@@ -5,7 +5,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from fairseq_captrans.evaluation.before_and_after import BeforeAndAfter
 from fairseq_captrans.workflows.reviewing.retraining import Retraining, Status
-from tests.helpers import QUIET_BROWSER, write_lines, write_photo
+from tests.helpers import QUIET_BROWSER, STORED, write_lines, write_photo
+from tests.review.conftest import running
 from tests.review.speaker import cells_of, peoples
 
 pytestmark = pytest.mark.slow
@@ -134,6 +135,20 @@ def test_text_survives_a_failed_save_a_reload_and_a_second_tab(serving, visit, f
     page.get_by_role("button", name="Keep both").click()
     at(page, 1)
     assert peoples(file) == [("0.png", "Ein Hund."), ("0.png", "Eine Katze.")]
+
+
+def test_the_speaker_chooses_which_model_suggests(reviewing, visit):
+    review = reviewing()
+    review.models.offer(STORED / "onnx", STORED / "bundle", "new")
+    with running(review) as client:
+        page = visit(client)
+        expect(at(page, 0)).not_to_be_empty()
+        page.get_by_role("button", name="Model").click()
+        expect(page.get_by_label("the new model")).to_be_checked()
+        with page.expect_response("**/api/model?age=old"):
+            page.get_by_label("the old model").check()
+        assert review.model == STORED / "bundle"
+        page.close()
 
 
 def test_the_grid_finds_photos_and_text_stays_text_and_training_is_shown(serving, visit, file, photos, monkeypatch):

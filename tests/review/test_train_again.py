@@ -5,14 +5,16 @@ import tomllib
 import pytest
 
 from fairseq_captrans.cli import main
-from fairseq_captrans.evaluation.before_and_after import before_and_after
+from fairseq_captrans.evaluation.before_and_after import CLEARLY_WORSE, BeforeAndAfter, before_and_after
 from fairseq_captrans.formats.authorship import machine_mark
 from fairseq_captrans.formats.results import Caption
 from fairseq_captrans.formats.review_table import ReviewTable
 from fairseq_captrans.stored.seen_photos import DIGITS, SeenPhotos
 from fairseq_captrans.support.files import file_digest
 from fairseq_captrans.workflows.learning import steps
-from fairseq_captrans.workflows.reviewing.retraining import Status
+from fairseq_captrans.workflows.learning.project import Project
+from fairseq_captrans.workflows.reviewing.chooser import Chooser
+from fairseq_captrans.workflows.reviewing.retraining import Retraining, Status
 from tests.helpers import STORED, write_lines, write_photo
 from tests.review.speaker import card_of, cells_of, mark, peoples, wait_for, write
 
@@ -62,6 +64,44 @@ def test_a_model_from_elsewhere_is_the_start_of_the_new_one(reviewing, learn, tm
     command = review.again.command(["--seed", "2"])
     assert command[-4:] == [f"--from={STORED / 'bundle'}", "--encoder=pixels", "--seed", "2"]
     assert learn(tmp_path / "mine-model", *command)["photos"] == "../photos"
+
+
+def test_an_onnx_folder_suggests_and_lends_its_encoder_to_the_order_and_to_training(
+    reviewing, learn, tmp_path, monkeypatch
+):
+    encoders = []
+    monkeypatch.setattr(Chooser, "_work", lambda self: encoders.append(self._encoder_name))
+    review = reviewing(model=STORED / "onnx", order="teaching")
+    wait_for(lambda: encoders and card_of(review, 0).suggestions)
+    write(review, 1, "Eine Katze.")
+    assert [*encoders, learn(tmp_path / "mine-model", *review.again.command([]))["encoder"]] == ["pixels", "pixels"]
+
+
+@pytest.mark.parametrize(("reading", "chosen"), [(CLEARLY_WORSE, "old"), ("Neither model is clearly better.", "new")])
+def test_a_clearly_worse_model_does_not_take_over_and_the_choice_outlasts_a_restart(
+    reviewing, tmp_path, monkeypatch, reading, chosen
+):
+    folder = tmp_path / "mine-model"
+    places = {"old": folder / "earlier/1/bundle", "new": shutil.copytree(STORED / "bundle", folder / "bundle")}
+
+    def learn(*_):
+        Project(folder, None).put_away(places["new"])
+        return shutil.copytree(STORED / "bundle", places["new"])
+
+    monkeypatch.setattr(Retraining, "_learn", learn)
+    monkeypatch.setattr(
+        "fairseq_captrans.evaluation.before_and_after.before_and_after", lambda *_: BeforeAndAfter(reading)
+    )
+    review = reviewing()
+    review.train()
+    wait_for(lambda: review.retraining.status.phase != "running")
+    assert (review.models.chosen, review.model) == (chosen, places[chosen])
+    review.models.choose("old")
+    assert reviewing(model=STORED / "onnx").model == STORED / "onnx"
+    review = reviewing(model=places["new"])
+    assert review.model == places["old"]
+    review.models.choose("new")
+    assert review.model == reviewing().model == places["new"]
 
 
 def test_the_model_that_a_stopped_training_put_away_is_found_again(reviewing, learn, tmp_path):

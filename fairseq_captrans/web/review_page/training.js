@@ -6,15 +6,16 @@ import { post, setting } from "./server.js";
 const FEWEST_CAPTIONS = 8; // to set some aside for a score
 
 let lastPhase = null;
+let choosing = 0; // requests that still load a model
 
-export function showStatus({ counts, has_model: hasModel, training }) {
+export function showStatus({ counts, has_model: hasModel, chosen_model: chosen, training }) {
   const { phase, result } = training;
   const captions = sum(counts, CAPTIONED);
   const isRunning = phase === "running";
   const lacking = FEWEST_CAPTIONS - captions;
   const intros = {
     running: "You can go on writing. New captions count the next time.",
-    done: "The new model makes the suggestions from now on.",
+    done: chosen === "old" ? "The old model goes on making the suggestions." : "The new model makes the suggestions from now on.",
     stopped: "Training was stopped. Your captions are safe.",
     failed: "Training did not finish. Your captions are safe.",
   };
@@ -31,6 +32,8 @@ export function showStatus({ counts, has_model: hasModel, training }) {
   if (hadFocus) $(isRunning ? "#stop" : "#train").focus();
   $("#failure").hidden = phase !== "failed";
   $("#outcome").hidden = !result;
+  $("#choice").hidden = !chosen;
+  if (chosen && !choosing) $(`#choice [value=${chosen}]`).checked = true;
   if (phase === "failed") setText($("#failure"), training.detail);
   if (isRunning) showProgress(training);
   if (result) showResult(result);
@@ -61,6 +64,14 @@ function showResult(result) {
   const bias = began && result.old !== null ? ` Suggestions shaped the captions of ${number(began)}, which favours the model that made them.` : "";
   setText($("#basis"), result.photos ? `Higher is better. The score is CIDEr, ${basis}.${bias}` : "");
 }
+
+$("#choice").onchange = async ({ target }) => {
+  choosing++;
+  const status = await post("model", { age: target.value }).catch((error) => tell("trouble", error.message));
+  choosing--;
+  if (status) showStatus(status);
+  tell("trained");
+};
 
 for (const [id, route] of [["#train", "train"], ["#stop", "train/stop"]]) {
   $(id).onclick = () => post(route).then(showStatus, (error) => tell("trouble", error.message));

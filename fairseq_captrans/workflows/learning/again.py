@@ -12,6 +12,7 @@ from fairseq_captrans.corpus.config import Corpus, read_corpus
 from fairseq_captrans.corpus.rows import sources
 from fairseq_captrans.formats.source_file import SourceFile
 from fairseq_captrans.stored.manifest import read_manifest
+from fairseq_captrans.stored.onnx_folder import is_onnx_folder, read_onnx_folder
 from fairseq_captrans.stored.run_folder import read_run_record
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.workflows.learning.corpus_file import names_file
@@ -33,11 +34,12 @@ class Again:
         self.folder = next(filter(self._fits, near), self._file.with_name(f"{file.stem}-model"))
         self.bundle = self.folder / "bundle"
         self._given = model
+        self.was_given_another_model = model is not None and not self._is_ours(model)
         self._known_bundle = self._identify_bundle()
 
     def first_model(self) -> Path | None:
         """The one that was given, or else this folder's. A training that was stopped has put that one away."""
-        if self._given and (self._given.exists() or not self._is_ours(self._given)):
+        if self._given and (self._given.exists() or self.was_given_another_model):
             return self._given
         return self.bundle if self.bundle.exists() else last_bundle_put_away(self.folder) or self._given
 
@@ -71,17 +73,17 @@ class Again:
         head = [_from_here(captions), _from_here(photos), "--lang", self._language, "-o", _from_here(self.folder)]
         return [*head, *repeated, *start, *options]
 
-    def compare(self, model: Path | None) -> BeforeAndAfter:
-        """The new model, with `model`, which was in use when the command began."""
+    def compare(self, model: Path | None) -> tuple[Path | None, BeforeAndAfter]:
+        """The new model with `model`, which was in use when `learn` began. Also returns where that one is now."""
         from fairseq_captrans.evaluation.before_and_after import before_and_after
 
         before, self._known_bundle = self._known_bundle, self._identify_bundle()
         if model is None or self._is_ours(model):
             if before == self._known_bundle:
                 same = "No caption has changed since the last training, so the model is the same."
-                return replace(before_and_after(None, self.folder / "run"), reading=same)
+                return None, replace(before_and_after(None, self.folder / "run"), reading=same)
             model = last_bundle_put_away(self.folder)
-        return before_and_after(model, self.folder / "run")
+        return model, before_and_after(model, self.folder / "run")
 
     def _identify_bundle(self) -> int | None:
         return self.bundle.stat().st_ino if self.bundle.exists() else None
@@ -115,12 +117,14 @@ class Again:
         """A model from elsewhere knows what these few captions cannot teach, so training starts from it."""
         from fairseq_captrans.teachers.own_translator import is_own_model
 
-        if model and not self._is_ours(model) and is_own_model(model):
+        if model and self.was_given_another_model and is_own_model(model) and not is_onnx_folder(model):
             return [f"--from={model.absolute()}", f"--encoder={read_manifest(model).encoder}"]
         record = read_run_record(self.folder / "run")
         if record and record.started_from and not any(word.partition("=")[0] == "--from" for word in options):
             remedy = "Give that one to `captrans review` as --model, or end the command with -- --from MODEL."
             raise UserError("the last model here started from another", remedy, self.folder)
+        if model and is_onnx_folder(model) and not is_project(self.folder):  # it cannot be trained further
+            return [f"--encoder={read_onnx_folder(model).encoder}"]
         return []
 
 

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +18,7 @@ from fairseq_captrans.support.errors import EXIT_SOME_FAILED, UserError, first_l
 from fairseq_captrans.support.lifeline import LIFELINE
 from fairseq_captrans.support.progress import say
 from fairseq_captrans.workflows.learning.again import Again
+from fairseq_captrans.workflows.reviewing.models import Models
 
 if TYPE_CHECKING:
     from fairseq_captrans.evaluation.before_and_after import BeforeAndAfter
@@ -55,11 +56,9 @@ class Status:
 
 
 class Retraining:
-    """`use_model` is called with each new bundle."""
-
-    def __init__(self, again: Again, options: Sequence[str], use_model: Callable[[Path], None]) -> None:
+    def __init__(self, again: Again, options: Sequence[str], models: Models) -> None:
         self.status = Status()
-        self._again, self._options, self._use_model = again, options, use_model
+        self._again, self._options, self._models = again, options, models
         self._lock, self._stopping = threading.Lock(), False
         self._thread: threading.Thread | None = None
         self._process: subprocess.Popen[str] | None = None
@@ -85,12 +84,15 @@ class Retraining:
 
     def _run(self, model: Path | None) -> None:
         try:
-            if not self._learn(self._again.command(self._options)):
+            arguments = self._again.command(self._options)
+            self._models.end_choice()
+            if not self._learn(arguments):
                 self.status = Status("stopped")
                 return
             self.status = replace(self.status, step=3, share=_STEP_STARTS[3], detail="")
-            self._use_model(self._again.bundle)
-            self.status = Status("done", result=self._again.compare(model))
+            old, result = self._again.compare(model)
+            self._models.offer(self._again.bundle, old, "old" if result.is_worse else "new")
+            self.status = Status("done", result=result)
         except Exception as error:
             cause = str(error) if isinstance(error, UserError) else first_line(error)
             say(f"error: training failed: {cause}")

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fairseq_captrans.formats.authorship import ACCEPTED, CORRECTED
+from fairseq_captrans.formats.results import Caption
 from fairseq_captrans.formats.review_table import BY_A_PERSON, UNDECIDED, UNREVIEWED, Row
 from fairseq_captrans.formats.toml_table import LANGUAGE_CODE
 from fairseq_captrans.stored.manifest import read_manifest
+from fairseq_captrans.stored.onnx_folder import is_onnx_folder, read_onnx_folder
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import only_writer
 from fairseq_captrans.text.words import base_language
@@ -22,6 +24,7 @@ from fairseq_captrans.workflows.learning.again import Again
 from fairseq_captrans.workflows.reviewing.album import Album
 from fairseq_captrans.workflows.reviewing.chooser import Chooser
 from fairseq_captrans.workflows.reviewing.decisions import main_row, version_of
+from fairseq_captrans.workflows.reviewing.models import Models
 from fairseq_captrans.workflows.reviewing.queue import EARLIER, Queue
 from fairseq_captrans.workflows.reviewing.retraining import Retraining
 from fairseq_captrans.workflows.reviewing.sheet import Sheet
@@ -69,37 +72,35 @@ class Review(ExitStack):
         _check(assignment)
         self.assignment, self.album = assignment, Album(assignment.photos)
         self.file_problem = ""
-        self._lock, self._has_trained = threading.RLock(), False
-        self._suggester: Suggester | None = None
+        self._lock = threading.RLock()
         with ExitStack() as stack:
             stack.enter_context(only_writer(assignment.file))
-            stack.callback(lambda: self._suggester.close() if self._suggester else None)
             self._sheet = Sheet(assignment.file, assignment.language, self.album)
             self.again = Again(assignment.file, assignment.photos, assignment.language, assignment.model)
             self._earlier = defaultdict[str, list[str]](list)
             for written, text in self.again.earlier_captions():
                 if name := self.album.find(written):
                     self._earlier[name].append(text)
-            if model := self.again.first_model():
-                self._suggester = Suggester(model, self.album)
+            self.models = Models(self.again, self.album)
+            stack.callback(self.models.close)
             if not assignment.file.exists():
                 self._sheet.rewrite()  # a folder that cannot be written to shows now, and not at the first caption
             self._queue = Queue(self.album, by_name=assignment.order == "name")
             if assignment.order == "teaching":
                 stack.callback(Chooser(self._queue, self.album, self._encoder(), self._states).close)
             options = [f"--encoder={assignment.encoder}"] * bool(assignment.encoder) + [*assignment.learn_options]
-            self.retraining = Retraining(self.again, options, self._use_model)
+            self.retraining = Retraining(self.again, options, self.models)
             stack.callback(self.retraining.close)
             stack.enter_context(_repeating(self._catch_up))
             self.push(stack.pop_all())
 
     @property
     def model(self) -> Path | None:
-        return self._suggester.model if self._suggester else None
+        return self.models.suggester.model if self.models.suggester else None
 
     @property
     def problem(self) -> str:
-        return self.file_problem or (self._suggester.problem if self._suggester else "")
+        return self.file_problem or (self.models.suggester.problem if self.models.suggester else "")
 
     @property
     def restored(self) -> int:
@@ -116,8 +117,8 @@ class Review(ExitStack):
     def cards(self, names: Sequence[str]) -> list[Card]:
         """The model is asked about them."""
         with self._lock:
-            if self._suggester:
-                self._suggester.ask(names)
+            if self.models.suggester:
+                self.models.suggester.ask(names)
             return list(map(self._card, names))
 
     def search(
@@ -170,18 +171,10 @@ class Review(ExitStack):
             return states | {name: EARLIER for name in self._earlier if states[name] in UNDECIDED}
 
     def _card(self, name: str) -> Card:
-        rows, state, model = self._sheet.rows(name), self._sheet.states[name], self._suggester
-        main = rows[main_row(rows)] if rows else Row()
+        rows, state, model = self._sheet.rows(name), self._sheet.states[name], self.models.suggester
+        thinking = model is not None and not model.problem and name not in model.captions  # before its answer is read
         peoples = [row.caption for row in rows if row.state in BY_A_PERSON]
-        found, pivot = model.captions.get(name) if model else None, self._sheet.text(name, "pivot")
-        in_file = [*(row.caption for row in rows if row.state == UNREVIEWED), main.suggestion]
-        fresh: list[str] = []
-        if found and self._suggests:
-            fresh = [found.caption, *(candidate.caption for candidate in found.n_best)]
-            pivot = (found.pivot or "") if self._leads_with_model(name) else pivot
-        elif found:  # a caption in another language is a hint, and must never be accepted
-            pivot = found.caption
-        suggestions = [*fresh, *in_file] if self._leads_with_model(name) else [*in_file, *fresh]
+        suggestions, pivot = self._suggestions(name, rows)
         modified = 0
         with suppress(OSError):
             modified = self.album.photos[name].path.stat().st_mtime_ns // 10**6
@@ -194,23 +187,36 @@ class Review(ExitStack):
             suggestions=list(dict.fromkeys(filter(None, suggestions))),
             pivot=pivot,
             confidence=self._confidence(name),
-            thinking=model is not None and not model.problem and name not in model.captions,
+            thinking=thinking,
             modified=modified,
         )
 
-    @property
-    def _suggests(self) -> bool:
-        model = self._suggester
-        return model is not None and base_language(model.language) == base_language(self.assignment.language)
+    def _suggestions(self, name: str, rows: list[Row]) -> tuple[list[str], str]:
+        """And the pivot."""
+        in_file = [row.caption for row in rows if row.state == UNREVIEWED]
+        in_file += [rows[main_row(rows)].suggestion] if rows else []
+        if leading := self._leading_caption(name):
+            return [*_candidates(leading), *in_file], leading.pivot or ""
+        model, pivot = self.models.suggester, self._sheet.text(name, "pivot")
+        if not model or not (found := model.captions.get(name)):
+            return in_file, pivot
+        if not self._writes_our_language(model):  # its caption is a hint, and must never be accepted
+            return in_file, found.caption
+        return [*in_file, *_candidates(found)], pivot
 
-    def _leads_with_model(self, name: str) -> bool:
-        """The file's own machine caption leads, until a model has learnt from the speaker."""
-        has_answer = self._suggests and self._suggester is not None and self._suggester.captions.get(name) is not None
-        return has_answer and (self._has_trained or self._sheet.states[name] != UNREVIEWED)
+    def _writes_our_language(self, model: Suggester) -> bool:
+        return base_language(model.language) == base_language(self.assignment.language)
+
+    def _leading_caption(self, name: str) -> Caption | None:
+        """The model's. But the file's own machine caption goes first, until there has been a training."""
+        model = self.models.suggester
+        if model and (found := model.captions.get(name)) and self._writes_our_language(model):
+            return found if self.models.has_trained or self._sheet.states[name] != UNREVIEWED else None
+        return None
 
     def _confidence(self, name: str) -> float | None:
-        if self._suggester and self._leads_with_model(name) and (found := self._suggester.captions[name]):
-            return found.confidence
+        if leading := self._leading_caption(name):
+            return leading.confidence
         if self._sheet.states[name] == UNREVIEWED:
             with suppress(ValueError):  # a spreadsheet may have saved it with a decimal comma
                 if 0 <= (value := float(self._sheet.text(name, "confidence").replace(",", "."))) <= 1:
@@ -225,15 +231,8 @@ class Review(ExitStack):
             return resolve_encoder(self.assignment.encoder)
         with suppress(UserError):
             if self.model:
-                return read_manifest(self.model).encoder
+                return (read_onnx_folder if is_onnx_folder(self.model) else read_manifest)(self.model).encoder
         return DEFAULT_ENCODER
-
-    def _use_model(self, bundle: Path) -> None:
-        new = Suggester(bundle, self.album)
-        with self._lock:
-            old, self._suggester, self._has_trained = self._suggester, new, True
-        if old:
-            old.close()
 
 
 def _check(assignment: Assignment) -> None:
@@ -245,6 +244,10 @@ def _check(assignment: Assignment) -> None:
         raise UserError("the work of a review is kept in a CSV file", remedy, assignment.file)
     if assignment.encoder:
         resolve_encoder(assignment.encoder)
+
+
+def _candidates(caption: Caption) -> list[str]:
+    return [caption.caption, *(candidate.caption for candidate in caption.n_best)]
 
 
 def _folded(text: str) -> str:
