@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnx
@@ -31,6 +32,7 @@ from fairseq_captrans.stored.onnx_folder import (
     SEARCH,
     OnnxFolder,
     Options,
+    Resample,
     Spelling,
 )
 from fairseq_captrans.stored.run_folder import origins_of
@@ -71,7 +73,7 @@ def write_model(trained: TrainedModel, folder: Path) -> None:
         feature_shape=photos[0].shape,
         photo_size=encoder.size,
         least_side=Int8Encoder.least_side if has_int8(trained.feature_encoder) else SIDE_ENOUGH_FOR_ANY_ENCODER,
-        resample=encoder.resample,
+        resample=cast(Resample, encoder.resample),
         search=Options(**{field.name: getattr(search, field.name) for field in fields(Options)}),
         knows_endings=any(system.vocabulary and system.vocabulary.non_final_words for system in systems),
         caption=_spelling(trained, trained.role),

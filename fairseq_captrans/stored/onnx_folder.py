@@ -16,6 +16,8 @@ VERSION = 1
 RECORD, ENCODER, SEARCH, PROGRAM, CARD = "onnx.json", "encoder.onnx", "search.onnx", "caption.py", "README.md"
 ENCODER_WEIGHTS = "encoder.weights"  # which `ENCODER` names, if it has any
 
+Resample = Literal["bicubic", "bilinear", "box"]  # Pillow's filters
+
 
 @dataclass(frozen=True)
 class Spelling:
@@ -50,7 +52,7 @@ class OnnxFolder:
     feature_shape: tuple[int, int]
     photo_size: tuple[int, int]  # the width and the height
     least_side: int  # down to which a JPEG is shrunk while it is decoded
-    resample: Literal["bicubic", "bilinear", "box"]
+    resample: Resample
     search: Options  # the model's own
     knows_endings: bool  # without which `ban_unfinished` cannot work
     caption: Spelling

@@ -33,7 +33,8 @@ def _stage(systems: Sequence[System], features: Tensor) -> Stage:
     try:
         graphs = networks.trace(systems, features)
     except Exception as error:  # a plugin's network may do anything
-        problem = f"this model's networks cannot be converted to ONNX ({first_line(error.__cause__ or error)})"
+        cause = error.__cause__ if isinstance(error.__cause__, Exception) else error
+        problem = f"this model's networks cannot be converted to ONNX ({first_line(cause)})"
         raise UserError(problem, "Export a bundle, with --format bundle.") from error
     vocabulary = best_informed(system.vocabulary for system in systems)
     assert vocabulary is not None

@@ -73,15 +73,15 @@ class _Start(nn.Module):
 class _Step(nn.Module):
     def __init__(self, systems: Sequence[System], structure: TreeSpec) -> None:
         super().__init__()
-        self.decoders: Any = nn.ModuleList(system.writer.decoder for system in systems)
+        self.networks: Any = nn.ModuleList(system.writer for system in systems)
         self._structure, total = structure, sum(system.weight for system in systems)
         self._log_shares = [math.log(system.weight / total) for system in systems]
 
     def forward(self, parents: Tensor, words: Tensor, parts: list[Tensor]) -> list[Tensor]:
         each, states = [], []
-        for decoder, state in zip(self.decoders, tree_unflatten(parts, self._structure), strict=True):
-            steps = decoder.steps()
-            logits, state = steps.step(steps.select(state, parents), words, decoder.embedding(words))
+        for network, state in zip(self.networks, tree_unflatten(parts, self._structure), strict=True):
+            steps = network.decoder.steps()
+            logits, state = steps.step(steps.select(state, parents), words, network.decoder.embedding(words))
             each.append(logits.log_softmax(dim=1))
             states.append(state)
         if len(each) > 1:
