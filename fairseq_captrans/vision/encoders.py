@@ -25,7 +25,7 @@ DECODING_THREADS = 8  # each holds one photo at its full size
 
 
 class Encoder(Protocol):
-    """It may also have a `least_side`, in pixels, down to which a JPEG is shrunk while it is decoded."""
+    """It may also have its own `batch_size`, and a `least_side` down to which a JPEG is shrunk as it is decoded."""
 
     def resize(self, image: Image.Image) -> np.ndarray:
         """One RGB photo as the bytes that `encode` takes, (height, width, 3). Called from several threads."""
@@ -61,6 +61,7 @@ def encode_regions(encoder: Encoder, photos: Iterable[Photo]) -> Iterator[tuple[
     Threads decode a bounded number of photos ahead, so the encoder does not wait and memory stays constant.
     """
     least_side = getattr(encoder, "least_side", SIDE_ENOUGH_FOR_ANY_ENCODER)
+    batch_size = getattr(encoder, "batch_size", BATCH_SIZE)
 
     def decode(photo: Photo) -> tuple[Photo, np.ndarray | UserError]:
         try:
@@ -69,7 +70,7 @@ def encode_regions(encoder: Encoder, photos: Iterable[Photo]) -> Iterator[tuple[
             return photo, error
 
     with ThreadPoolExecutor(DECODING_THREADS) as pool:
-        for batch in chunks(map_ahead(pool, decode, photos, PHOTOS_AHEAD), BATCH_SIZE):
+        for batch in chunks(map_ahead(pool, decode, photos, max(PHOTOS_AHEAD, batch_size)), batch_size):
             readable = [pixels for _, pixels in batch if isinstance(pixels, np.ndarray)]
             regions = iter(encoder.encode(readable) if readable else ())
             for photo, outcome in batch:

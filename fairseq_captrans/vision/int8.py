@@ -17,7 +17,7 @@ from fairseq_captrans.support.progress import say
 from fairseq_captrans.vision.encoder_names import ENCODERS, SIDE, has_int8, kind_of, source_of
 from fairseq_captrans.vision.pretrained import Weights
 from fairseq_captrans.vision.regions import Regions
-from fairseq_captrans.vision.runtime import SideBySide
+from fairseq_captrans.vision.runtime import SideBySide, thread_count
 
 CONVERSION = 1  # count it up with every change to what `conversion/` writes, or caches keep the old files
 
@@ -36,6 +36,7 @@ class Int8Encoder:
     def __init__(self, name: str) -> None:
         self._file = onnx_encoder(name)
         self._network = SideBySide(self._file.path)
+        self.batch_size = 8 * thread_count()  # so that no thread is idle for long at the end of a batch
 
     def resize(self, image: Image.Image) -> np.ndarray:
         return np.asarray(image.resize(self._file.size, Image.Resampling[self._file.resample.upper()]))

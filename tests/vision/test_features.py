@@ -153,13 +153,14 @@ def test_siglip_gives_its_pooled_vector_and_a_grid_as_its_own_processor_would():
     ):
         pytest.skip("SigLIP has not been downloaded")
     image = Image.effect_mandelbrot((300, 200), (-2, -1, 1, 1), 50).convert("RGB")
-    encoder = encoders.load_encoder("siglip")
-    features = encoder.encode([encoder.resize(image)])[0].features.astype(np.float32)
     pixels = transformers.SiglipImageProcessor.from_pretrained(source_of("siglip").repository)(
         image, return_tensors="pt"
     )
     output = transformers.SiglipVisionModel.from_pretrained(source_of("siglip").repository)(**pixels)
     top_right = output.last_hidden_state[0].view(14, 14, -1)[:3, 11:].mean(dim=(0, 1))
-    assert features.shape == (37, 768)
-    for ours, theirs in [(features[0], output.pooler_output[0]), (features[6], top_right)]:
-        assert np.corrcoef(ours, theirs.detach().numpy())[0, 1] > 0.99
+    for precision, least in [("fp32", 0.99999), ("auto", 0.97)]:
+        encoder = encoders.load_encoder("siglip", precision)
+        features = encoder.encode([encoder.resize(image)])[0].features.astype(np.float32)
+        assert features.shape == (37, 768)
+        for ours, theirs in [(features[0], output.pooler_output[0]), (features[6], top_right)]:
+            assert np.corrcoef(ours, theirs.detach().numpy())[0, 1] > least
