@@ -6,7 +6,7 @@ import io
 import os
 import tempfile
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,7 +15,7 @@ import torch
 from PIL import Image
 
 from benchmarks.corpus import Shape, write_corpus
-from benchmarks.decoding import SEARCH
+from benchmarks.decoding import SEARCH, WORDS
 from benchmarks.systems import PRODUCT, System
 from benchmarks.timing import race, seconds
 from benchmarks.updates import Result
@@ -26,6 +26,8 @@ from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.hardware import best_device
 from fairseq_captrans.support.progress import say
 from fairseq_captrans.teachers.describers import load_describer
+from fairseq_captrans.teachers.hub_files import HubFiles
+from fairseq_captrans.teachers.prompts import caption_request
 from fairseq_captrans.vision.conversion.graph import Graph
 from fairseq_captrans.vision.conversion.samples import drawn_pictures
 from fairseq_captrans.vision.encoder_names import DEFAULT_ENCODER, SIDE, source_of
@@ -36,7 +38,7 @@ from fairseq_captrans.vision.pretrained import load_transformer
 from fairseq_captrans.vision.runtime import SideBySide, thread_count
 
 RIVAL = "HuggingFaceTB/SmolVLM-256M-Instruct"
-PHOTOS, RIVALS_PHOTOS = 32, 8
+PHOTOS, RIVALS_PHOTOS = 32, 4
 CAMERA_SIZE = (4000, 3000)
 LAYERS, PATCHES, WIDTH = 12, 196, 768
 INT8_OPERATIONS = LAYERS * PATCHES * 2 * 12 * WIDTH**2  # of a photo; a layer has the weights of 12 square matrices
@@ -79,12 +81,31 @@ def photo_to_caption(folder: Path, rounds: int) -> Result:
 
 
 def smolvlm(folder: Path, rounds: int) -> Result:
-    """The rival is run as `captrans describe` runs it, and timed once."""
-    caption, photos, rival = _captioning(folder), _camera_files(folder), load_describer(RIVAL, "en")
-    rival.describe(photos[:1])
-    theirs = RIVALS_PHOTOS / seconds(lambda: rival.describe(photos[:RIVALS_PHOTOS]))
-    ours = PHOTOS / race({"product": [lambda: caption(photos)]}, rounds)["product"]
-    return {"product_photos_per_second": ours, "baseline_photos_per_second": theirs, "ratio": ours / theirs}
+    """Against plain transformers. The same rival as `captrans describe` runs it is timed too. Both are timed once."""
+    caption, photos = _captioning(folder), _camera_files(folder)
+    rates = {"product": PHOTOS / race({"product": [lambda: caption(photos)]}, rounds)["product"]}
+    for name, describe in {"baseline": _plain_rival(), "describe": load_describer(RIVAL, "en").describe}.items():
+        describe(photos[:1])
+        rates[name] = RIVALS_PHOTOS / seconds(partial(describe, photos[:RIVALS_PHOTOS]))
+    ratio = rates["product"] / rates["baseline"]
+    return {f"{name}_photos_per_second": rate for name, rate in rates.items()} | {"ratio": ratio}
+
+
+def _plain_rival() -> Callable[[Sequence[Photo]], object]:
+    """In fp32, with one tile of 512 pixels where it would take up to 17, and as many tokens as we write words."""
+    files, device = HubFiles(RIVAL), best_device()
+    model = files.load("AutoModelForImageTextToText", dtype=torch.float32).to(device)
+    processor = files.load("AutoProcessor", do_image_splitting=False, size={"longest_edge": 512})
+    question = [{"type": "image"}, {"type": "text", "text": caption_request("en", [])}]
+    prompt = processor.apply_chat_template([{"role": "user", "content": question}], add_generation_prompt=True)
+
+    def describe(photos: Sequence[Photo]) -> object:
+        pictures = [[Image.open(photo.path)] for photo in photos]
+        inputs = processor(text=[prompt] * len(photos), images=pictures, return_tensors="pt").to(device)
+        assert inputs["pixel_values"].shape[1:] == (1, 3, 512, 512)
+        return model.generate(**inputs, do_sample=False, min_new_tokens=WORDS, max_new_tokens=WORDS)
+
+    return describe
 
 
 def _rates(rivals: dict[str, Callable[[], object]], photos: dict[str, int], rounds: int) -> Result:
