@@ -28,4 +28,7 @@ def checksum(text: str) -> str:
 def is_by_machine(text: str, mark: str, header: str = "") -> bool:
     """The checksum is the caption's. The "pivot" that we write beside it stays a machine's."""
     mark = mark.strip().lower()
-    return mark.partition(":")[0] == MACHINE and (mark == MACHINE or header == "pivot" or mark == machine_mark(text))
+    if mark.partition(":")[0] != MACHINE:
+        return False
+    lost_its_letters = "?" in text and not any(map(str.isalpha, text))  # to a spreadsheet's code page
+    return mark == MACHINE or header == "pivot" or lost_its_letters or mark == machine_mark(text)

@@ -48,7 +48,7 @@ async function look() {
     const status = await get("status");
     if (restored !== null && status.restored > restored) {
       const photos = counted(status.restored - restored, "photo");
-      notify(`Another program saved an old copy of ${setting.file}. Your work on ${photos} has been put back.`);
+      notify(`Another program saved ${setting.file} without your work on ${photos}. It has been put back.`);
     }
     restored = status.restored;
     showCounts(status.counts);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,8 @@ from typing import NamedTuple
 from fairseq_captrans.formats.review_table import BY_A_PERSON, UNREVIEWED, Row
 from fairseq_captrans.support.files import replacing
 from fairseq_captrans.workflows.reviewing.decisions import version_of
+
+_LETTERS_AT_RISK = re.compile("[?\x80-\U0010ffff]+")
 
 
 class _History(NamedTuple):
@@ -46,9 +49,11 @@ class Confirmed:
         meant it to. Later changes that it lacks were overwritten.
         """
         found = {photo: rows for photo in self._photos if (rows := rows_of(photo)) is not None}
-        photos, lost, overruled = list(found), dict[str, list[Row]](), []
-        seen = max((count for count, photo in enumerate(photos, 1) if self._shows(photo, found[photo])), default=0)
-        for count, photo in enumerate(photos, 1):
+        mended = {photo: own.rows for photo, own in self._photos.items() if _lost_letters(found.get(photo), own.rows)}
+        found |= mended
+        lost, overruled = dict[str, list[Row]](), []
+        seen = max((count for count, photo in enumerate(found, 1) if self._shows(photo, found[photo])), default=0)
+        for count, photo in enumerate(found, 1):
             history, rows = self._photos[photo], found[photo]
             if version_of(rows) == version_of(history.rows):
                 continue
@@ -64,7 +69,7 @@ class Confirmed:
                 del self._photos[photo]
             with replacing(self._path) as scratch:
                 scratch.write_text("".join(map(self._line, self._photos)), encoding="utf-8")
-        return lost
+        return mended | lost
 
     def _shows(self, photo: str, rows: list[Row]) -> bool:
         """An old copy agrees with a change that was undone, without having seen it."""
@@ -78,3 +83,11 @@ class Confirmed:
     def _line(self, photo: str) -> str:
         history = self._photos[photo]
         return f"\n{json.dumps([photo, sorted(history.earlier), history.rows], ensure_ascii=False)}"
+
+
+def _lost_letters(found: list[Row] | None, confirmed: list[Row]) -> bool:
+    """Saved as plain CSV, Excel writes "?" for each letter that its code page lacks."""
+    theirs, ours = ("\n".join(row.caption for row in rows) for rows in (found or [], confirmed))
+    if theirs.count("?") <= ours.count("?"):
+        return False
+    return _LETTERS_AT_RISK.sub("?", theirs) == _LETTERS_AT_RISK.sub("?", ours)
