@@ -35,13 +35,17 @@ def find_photos(paths: Iterable[Path]) -> Iterator[Photo]:
     """Yield each given file, and the photos below each given folder in a stable order."""
     for path in paths:
         if path.is_dir():
-            top, depth = Path(os.path.abspath(path)).parts[1:][-1:], len(path.parts)
-            for file in files_below(path, _has_photo_suffix):
-                yield Photo(file, "/".join(top + file.parts[depth:]))
+            yield from (Photo(path / place, name) for name, place in photos_below(path))
         elif path.exists():
             yield Photo(path, "/".join(Path(os.path.abspath(path)).parts[1:][-2:]))
         else:
             raise UserError("no such photo or folder", "Check the path.", path)
+
+
+def photos_below(folder: Path) -> Iterator[tuple[str, str]]:
+    """Each photo's name, and its path from `folder`. As text, since making a `Path` takes longer than finding it."""
+    top = "".join(f"{name}/" for name in Path(os.path.abspath(folder)).parts[1:][-1:])
+    return ((top + place, place) for place in _places_below(folder, _has_photo_suffix))
 
 
 def no_photos(places: Sequence[Path | str]) -> UserError:
@@ -72,8 +76,12 @@ def unreadable(path: Path, cause: Exception) -> UserError:
     return UserError(f"cannot read this photo ({cause})", remedy, path)
 
 
-def files_below(folder: Path, wanted: Callable[[str], bool], above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def files_below(folder: Path, wanted: Callable[[str], bool]) -> Iterator[Path]:
     """Those with a `wanted` name. Links are followed, except back into a folder that holds them."""
+    return (folder / place for place in _places_below(folder, wanted))
+
+
+def _places_below(folder: Path, wanted: Callable[[str], bool], above: frozenset[Path] = frozenset()) -> Iterator[str]:
     if folder.resolve() in above:
         return
     if above and not os.access(folder, os.R_OK | os.X_OK):  # such as a disk's lost+found
@@ -83,9 +91,9 @@ def files_below(folder: Path, wanted: Callable[[str], bool], above: frozenset[Pa
         listed = sorted((entry.is_dir(), entry.name) for entry in entries if not entry.name.startswith(_STRAY_PREFIXES))
     for is_folder, name in listed:
         if is_folder:
-            yield from files_below(folder / name, wanted, above | {folder.resolve()})
+            yield from (f"{name}/{place}" for place in _places_below(folder / name, wanted, above | {folder.resolve()}))
         elif wanted(name):
-            yield folder / name
+            yield name
 
 
 def _has_photo_suffix(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import os
 import socket
@@ -60,6 +61,7 @@ class Decision(BaseModel):
 
 
 def serve_review(assignment: Assignment, *, host: str, port: int) -> None:
+    gc.set_threshold(50_000)  # or looking for cycles among 100,000 new rows takes a fifth of the start
     with bound_socket(host, port) as bound:
         address, port = bound.getsockname()[:2]
         token = token_for(address)
@@ -102,7 +104,7 @@ def _routes(review: Review) -> APIRouter:
             raise HTTPException(410, "This page is of another review than the one that runs now. Load it again.")
 
     def known(name: str) -> str:
-        if name not in review.album.photos:
+        if name not in review.album.names:
             raise HTTPException(404, "There is no such photo.")
         return name
 

@@ -6,7 +6,7 @@ import pytest
 
 from fairseq_captrans.web.listening import bound_socket, server_of
 from fairseq_captrans.web.review import application
-from fairseq_captrans.workflows.reviewing import sheet
+from fairseq_captrans.workflows.reviewing import chooser, sheet
 from fairseq_captrans.workflows.reviewing.review import Assignment, Review
 from tests.helpers import write_photo
 
@@ -14,6 +14,7 @@ from tests.helpers import write_photo
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
     monkeypatch.setattr(sheet, "SECONDS_OF_QUIET", 0.01)
+    monkeypatch.setattr(chooser, "SECONDS_FOR_THE_PAGE", 0)
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -122,6 +124,18 @@ def test_a_file_that_cannot_be_read_is_never_written_over(reviewing, file):
     assert "Bär".encode("cp1252") in file.read_bytes()
 
 
+def test_captions_that_a_spreadsheet_turns_into_question_marks_come_back(reviewing, file):
+    write_lines(file, "image,caption,written_by", f"3.png,حیوان.,{machine_mark('حیوان.')}")
+    review = reviewing()
+    for number, text in enumerate(["سگ می\u200cدود.", "Ein Hund.", "𞤀𞤣 2 犬?"]):
+        write(review, number, text)
+    rows = cells_of(file)
+    rows[3][1] = "Ein Hund?"
+    save_as_spreadsheet(file, [[cell.encode("cp1252", "replace").decode() for cell in row] for row in rows])
+    review.next_cards("a page")
+    assert peoples(file) == [("0.png", "سگ می\u200cدود."), ("1.png", "Ein Hund?"), ("2.png", "𞤀𞤣 2 犬?")]
+
+
 def test_mistakes_are_refused_at_the_start(reviewing, photos, file, tmp_path):
     for options, problem in [
         ({"language": "German?"}, "not the code"),
@@ -157,6 +171,34 @@ def test_a_large_folder_is_asked_for_in_the_order_that_teaches(reviewing, photos
     review = reviewing(order="teaching", encoder="pixels")
     wait_for(lambda: review._queue.chosen, 60)
     assert [card.name[7] for card in review.next_cards("a page")] == list("9876")
+
+
+def test_the_order_is_renewed_when_the_chosen_photos_have_been_skipped(reviewing, monkeypatch):
+    for name, value in {"FEWEST_WORTH_ORDERING": 1, "CHOSEN_AT_A_TIME": 1, "SECONDS_BETWEEN_CHOICES": 0.05}.items():
+        monkeypatch.setattr(chooser, name, value)
+    monkeypatch.setattr(chooser, "teaching_order", lambda waiting, vectors, _: sorted(vectors.keys() & waiting)[::-1])
+    review = reviewing(order="teaching", encoder="pixels")
+    wait_for(lambda: review._queue.chosen == ["photos/9.png"], 60)
+    mark(review, 9, "skipped")
+    wait_for(lambda: review._queue.chosen == ["photos/8.png"], 60)
+
+
+def test_the_speaker_goes_on_while_the_encoder_is_awaited_and_after_it_has_failed(reviewing, monkeypatch, capsys):
+    asked, given_up = threading.Event(), threading.Event()
+
+    def download(_):
+        asked.set()
+        given_up.wait(60)
+        raise UserError("no network", "Check it.")
+
+    monkeypatch.setattr(chooser, "load_encoder", download)
+    monkeypatch.setattr(chooser, "FEWEST_WORTH_ORDERING", 1)
+    review = reviewing(order="teaching")
+    assert asked.wait(60)
+    write(review, 0, "Ein Hund.")
+    given_up.set()
+    wait_for(lambda: "in random order" in capsys.readouterr().err, 60)
+    assert (len(review.next_cards("a page")), review.problem, review.counts()["written"]) == (4, "", 1)
 
 
 def test_a_model_suggests_but_only_in_its_own_language_and_writes_no_row(reviewing, photos, file):

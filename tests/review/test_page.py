@@ -143,6 +143,8 @@ def test_the_speaker_chooses_which_model_suggests(reviewing, visit):
     with running(review) as client:
         page = visit(client)
         expect(at(page, 0)).not_to_be_empty()
+        page.get_by_role("button", name="All photos").click()
+        expect(page.locator("#tiles .tag").first).to_have_text("To check")
         page.get_by_role("button", name="Model").click()
         expect(page.get_by_label("the new model")).to_be_checked()
         with page.expect_response("**/api/model?age=old"):

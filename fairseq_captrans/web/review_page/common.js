@@ -21,6 +21,12 @@ export const counted = (value, thing) => `${number(value)} ${thing}${value === 1
 export const sum = (counts, states = Object.keys(STATES)) => states.reduce((all, state) => all + (counts[state] ?? 0), 0);
 export const shortName = (card) => card.name.slice(card.name.indexOf("/") + 1);
 
+/** A model's suggestion is not in the file, but is a caption to check all the same. */
+export function stateTag(card) {
+  const state = card.state === "open" && card.suggestions.length ? "unreviewed" : card.state;
+  return { textContent: STATES[state], className: `tag ${state}` };
+}
+
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);

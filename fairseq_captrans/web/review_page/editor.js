@@ -1,6 +1,6 @@
 // One photo at a time. The page moves on only when the server has confirmed that the decision is on the disk.
 
-import { $, STATES, UNDECIDED, element, inLanguage, shortName, speak, tell } from "./common.js";
+import { $, STATES, UNDECIDED, element, inLanguage, shortName, speak, stateTag, tell } from "./common.js";
 import { get, picture, post, setting } from "./server.js";
 
 const SURENESS = ["The model is unsure", "The model is fairly sure", "The model is sure"];
@@ -101,8 +101,7 @@ function setText(text, suggestion) {
 
 function describe() {
   $("#name").textContent = shortName(card);
-  const state = card.state === "open" && card.suggestions.length ? "unreviewed" : card.state;
-  Object.assign($("#state"), { textContent: STATES[state], className: `tag ${state}` });
+  Object.assign($("#state"), stateTag(card));
   $("#pivot").hidden = !card.pivot;
   $("#pivot p").textContent = card.pivot;
   box.placeholder = card.thinking ? "The model is looking. You need not wait." : "What does the photo show?";
@@ -268,7 +267,7 @@ function decide(action, version = card.version) {
     const text = box.value;
     let answer;
     try {
-      answer = await post("decide", {}, { name, version, action, text: text, began_from: beganFrom });
+      answer = await post("decide", {}, { name, version, action, text, began_from: beganFrom });
     } catch (error) {
       if (error.status === 409) return showConflict(action, error.card);
       throw error;

@@ -1,6 +1,6 @@
 // All photos, a page at a time, with a search and filters.
 
-import { $, CAPTIONED, STATES, UNDECIDED, counted, element, inLanguage, number, setText, shortName, sum, tell } from "./common.js";
+import { $, CAPTIONED, STATES, UNDECIDED, counted, element, inLanguage, number, setText, shortName, stateTag, sum, tell } from "./common.js";
 import { get, picture } from "./server.js";
 
 const FILTERS = { All: Object.keys(STATES), "To do": UNDECIDED };
@@ -67,7 +67,7 @@ function tile(card, at) {
   const isPeoples = CAPTIONED.includes(card.state);
   const text = card.caption || card.other_captions[0] || (UNDECIDED.includes(card.state) && card.suggestions[0]) || "";
   const onclick = () => tell("chosen", { name: card.name, following: shown.slice(at + 1).map(({ name }) => name) });
-  const tag = element("span", { className: `tag ${card.state}` }, STATES[card.state]);
+  const tag = element("span", stateTag(card));
   const caption = inLanguage(element("span", { className: isPeoples ? "text" : "text faint" }, text));
   return element("li", {}, element("button", { onclick }, image, caption, element("small", {}, tag, element("bdi", {}, shortName(card)))));
 }

@@ -13,7 +13,7 @@ from fairseq_captrans.support.progress import say
 from fairseq_captrans.vision.images import open_photo
 from fairseq_captrans.vision.names import tidy_name
 from fairseq_captrans.vision.photo_index import PhotoIndex
-from fairseq_captrans.vision.photos import Photo, find_photos, no_photos
+from fairseq_captrans.vision.photos import Photo, no_photos, photos_below
 
 _UNWRITABLE = re.compile("[\0-\x1f\udc80-\udcff]")  # line breaks, and bytes that are no UTF-8
 
@@ -23,24 +23,28 @@ class Album:
         if not folder.is_dir():
             raise UserError("this is not a folder", "Give the folder of the photos.", folder)
         self.folder = folder
-        self.photos: dict[str, Photo] = {}
-        for photo in find_photos([folder]):
-            name = tidy_name(photo.name)
-            if _UNWRITABLE.search(name) or name in self.photos:
-                say(f"warning: {str(photo.path)!a} is left out, since a table cannot tell its name. Rename it.")
+        self._places: dict[str, str] = {}  # in the folder, by name
+        self.names = self._places.keys()
+        for raw_name, place in photos_below(folder):
+            name = tidy_name(raw_name)
+            if _UNWRITABLE.search(name) or name in self.names:
+                say(f"warning: {str(folder / place)!a} is left out, since a table cannot tell its name. Rename it.")
             else:
-                self.photos[name] = photo
-        if not self.photos:
+                self._places[name] = place
+        if not self.names:
             raise no_photos([folder])
-        self._top = next(iter(self.photos)).partition("/")[0]
+        self._top = next(iter(self.names)).partition("/")[0]
+
+    def photo(self, name: str) -> Photo:
+        return Photo(self.folder / self._places[name], name)
 
     def find(self, written: str) -> str | None:
         """The name of the photo that a table means. The usual spellings need no index, which takes seconds to build."""
-        if written in self.photos:
+        if written in self.names:
             return written
         name = tidy_name(written)
         for usual in (name, f"{self._top}/{name}", name[name.rfind(f"/{self._top}/") + 1 :]):
-            if usual in self.photos:
+            if usual in self.names:
                 return usual
         with suppress(UserError):
             if name and (place := self._index.find(name)) is not None:
@@ -49,7 +53,7 @@ class Album:
 
     def jpeg(self, name: str, side: int) -> bytes:
         """Made anew from the pixels, so any browser shows it, and it does not say where it was taken."""
-        image, file = open_photo(self.photos[name]), io.BytesIO()
+        image, file = open_photo(self.photo(name), least_side=side * 9 // 16), io.BytesIO()
         image.thumbnail((side, side))
         image.info = {}
         image.save(file, "JPEG", quality=88)
@@ -57,4 +61,4 @@ class Album:
 
     @cached_property
     def _index(self) -> PhotoIndex:
-        return PhotoIndex(list(self.photos))
+        return PhotoIndex(list(self.names))

@@ -24,6 +24,7 @@ from fairseq_captrans.workflows.reviewing.queue import EARLIER, Queue
 FEWEST_WORTH_ORDERING = 100  # a speaker gets to all of a smaller number
 CHOSEN_AT_A_TIME = 60
 SECONDS_BETWEEN_CHOICES = 20
+SECONDS_FOR_THE_PAGE = 3  # to open, before loading the encoder slows every thread
 BATCH_SIZE = 4  # small, since the page and the model's suggestions share the processor
 
 
@@ -44,12 +45,13 @@ class Chooser:
 
     def _work(self) -> None:
         chosen_for = None
+        self._closed.wait(SECONDS_FOR_THE_PAGE)
         try:
             while not self._closed.is_set():
                 until, (waiting, captioned) = time.monotonic() + SECONDS_BETWEEN_CHOICES, self._photos()
                 if len(waiting) >= FEWEST_WORTH_ORDERING or self._vectors:
                     self._encode([*captioned[:POOL], *waiting], until)
-                if chosen_for != (now := (len(self._vectors), captioned)):
+                if chosen_for != (now := (len(self._vectors), waiting, captioned)):
                     order = teaching_order(waiting, self._vectors, captioned)
                     self._queue.chosen, chosen_for = list(islice(order, CHOSEN_AT_A_TIME)), now
                 self._closed.wait(until - time.monotonic())
@@ -68,7 +70,7 @@ class Chooser:
             if self._closed.is_set() or time.monotonic() > until:
                 return
             self._tried.update(batch)
-            outcomes = self._cache.encode([self._album.photos[name] for name in batch], lambda: self._encoder)
+            outcomes = self._cache.encode([self._album.photo(name) for name in batch], lambda: self._encoder)
             for name, regions in zip(batch, outcomes, strict=True):
                 if not isinstance(regions, UserError):
                     self._vectors[name] = whole_photos([regions.features], self._encoder_name)[0]

@@ -19,7 +19,7 @@ class Queue:
     def __init__(self, album: Album, *, by_name: bool) -> None:
         self.chosen: list[str] = []
         """These come first."""
-        self.order = list(album.photos) if by_name else shuffled(album.photos)
+        self.order = list(album.names) if by_name else shuffled(album.names)
         self._hands: dict[str, tuple[float, list[str]]] = {}
 
     def hand(self, page: str, states: Mapping[str, str]) -> list[str]:

@@ -177,7 +177,7 @@ class Review(ExitStack):
         suggestions, pivot = self._suggestions(name, rows)
         modified = 0
         with suppress(OSError):
-            modified = self.album.photos[name].path.stat().st_mtime_ns // 10**6
+            modified = self.album.photo(name).path.stat().st_mtime_ns // 10**6
         return Card(
             name=name,
             state=EARLIER if state in UNDECIDED and name in self._earlier else state,

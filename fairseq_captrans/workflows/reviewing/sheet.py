@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
-from fairseq_captrans.formats.review_table import ReviewTable, Row
+from fairseq_captrans.formats.review_table import OPEN, ReviewTable, Row
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.progress import say
 from fairseq_captrans.workflows.reviewing.album import Album
@@ -80,12 +80,12 @@ class Sheet:
             else:
                 self._strays += 1
         self._table, self._numbers, self._stamp = table, dict(numbers), stamp
-        self.states = {photo: state_of(self.rows(photo)) for photo in self._album.photos}
+        self.states = dict.fromkeys(self._album.names, OPEN) | {photo: state_of(self.rows(photo)) for photo in numbers}
         try:
             if lost := self._confirmed.lost(lambda photo: self.rows(photo) if photo in self.states else None):
                 self._write(lost)
                 self.restored += len(lost)
-                say(f"Another program saved an old copy of {self.path}. The rows of {len(lost):,} photos are put back.")
+                say(f"Another program saved {self.path} without the work on {len(lost):,} photos, which is put back.")
         except (OSError, UserError):
             self._stamp = ()  # so that it is tried again
             raise

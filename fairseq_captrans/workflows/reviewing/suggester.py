@@ -45,7 +45,7 @@ class Suggester:
     def _work(self) -> None:
         try:
             while photo := self._next():
-                [(_, outcome)] = self._captioner.stream([self._album.photos[photo]], beam_size=BEAM_SIZE)
+                [(_, outcome)] = self._captioner.stream([self._album.photo(photo)], beam_size=BEAM_SIZE)
                 self.captions[photo] = None if isinstance(outcome, UserError) else outcome
         except Exception as error:  # such as an encoder that cannot be downloaded. Writing goes on without it
             self.problem = f"The model makes no suggestions: {first_line(error)}"
