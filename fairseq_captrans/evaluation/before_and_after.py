@@ -1,4 +1,4 @@
-"""A new model beside the one before it, on held-out photos that neither has trained on."""
+"""A new model beside the one before it, on held-out photos that neither is known to have trained on."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from pathlib import Path
 
 from fairseq_captrans.evaluation.verdict import fair_evaluation
 from fairseq_captrans.inference.captioner import Captioner
-from fairseq_captrans.inference.loading import load_model
+from fairseq_captrans.inference.loading import load_model, model_encoder
 from fairseq_captrans.metrics.scores import score_captions
 from fairseq_captrans.metrics.set_size import FEWEST_PHOTOS, counted
 from fairseq_captrans.metrics.significance import paired_bootstrap
-from fairseq_captrans.stored.manifest import read_manifest
 from fairseq_captrans.stored.seen_photos import DIGITS, seen_by
 from fairseq_captrans.support.errors import UserError
 
@@ -24,6 +23,7 @@ class BeforeAndAfter:
     old: float | None = None  # CIDEr
     new: float | None = None
     photos: list[str] = field(default_factory=list)
+    surely_unseen: bool = True  # or else a model does not record its photos, and may have trained on these
 
     @property
     def is_worse(self) -> bool:
@@ -40,10 +40,10 @@ def before_and_after(old: Path | None, run: Path) -> BeforeAndAfter:
     data = DataFolder(new.data)
     photos = data.photos(data.manifest.tables[evaluation.basis.split])
     digests = [store.digests[place][:DIGITS] for store, place in map(photos.locate, range(len(photos)))]
+    seen = {model: seen_by(model) for model in (run, old) if model}
 
     def unseen_by(*models: Path) -> list[int]:
-        seen = {digest for model in models for digest in seen_by(model).digests}
-        return [row for row, digest in enumerate(digests) if digest not in seen]
+        return [row for row, digest in enumerate(digests) if not any(digest in seen[own].digests for own in models)]
 
     def ciders(captions: list[str], rows: list[int]) -> list[float]:
         references = [evaluation.references[row] for row in rows]
@@ -53,24 +53,21 @@ def before_and_after(old: Path | None, run: Path) -> BeforeAndAfter:
         ours = ciders([evaluation.captions[row].caption for row in rows], rows)
         names = [evaluation.photos[row] for row in rows]
         if old_ciders is None:
-            return BeforeAndAfter(reading, None, sum(ours) / len(rows), names)
-        return BeforeAndAfter(_reading(ours, old_ciders), sum(old_ciders) / len(rows), sum(ours) / len(rows), names)
+            return BeforeAndAfter(reading, None, sum(ours) / len(rows), names, seen[run].complete)
+        scores, are_known = (sum(old_ciders) / len(rows), sum(ours) / len(rows)), all(s.complete for s in seen.values())
+        return BeforeAndAfter(_reading(ours, old_ciders), *scores, names, are_known)
 
-    if not seen_by(run).complete:
-        return BeforeAndAfter("There is no fair score: training began from a model whose photos are not known.")
     if len(rows := unseen_by(run)) < 2:  # CIDEr weighs words across photos
         return BeforeAndAfter("There is no fair score: training began from a model that had seen the test photos.")
     if old is None:
         return result("This is the first model. The next one will be compared with it.", rows)
-    if not seen_by(old).complete:
-        return result("The last model does not say which photos it has trained on, so it is not compared.", rows)
     if len(shared := unseen_by(run, old)) < 2:
         return result("The last model has trained on the test photos, so it is not compared.", rows)
     try:
         captioner = Captioner.load(old)
         if captioner.language != evaluation.language:
             raise UserError("it writes another language")
-        if read_manifest(old).encoder != data.manifest.encoder:
+        if model_encoder(old) != data.manifest.encoder:
             raise UserError("it has another encoder")
         captions = captioner.caption([photos[row] for row in shared])
     except UserError as error:

@@ -77,6 +77,13 @@ def weights_file(folder: Path) -> Path:
     raise UserError(f"there is no {BEST_CHECKPOINT} here, and no {bundle.RECORD}", remedy, folder)
 
 
+def model_encoder(folder: Path) -> str:
+    """The name of the encoder whose features it reads."""
+    if onnx_folder.is_onnx_folder(folder):
+        return onnx_folder.read_onnx_folder(folder).encoder
+    return manifest.read_manifest(folder).encoder
+
+
 def model_digest(folder: Path) -> str:
     return file_digest(weights_file(folder))
 

@@ -183,4 +183,4 @@ def test_the_grid_finds_photos_and_text_stays_text_and_training_is_shown(serving
     expect(page.get_by_role("button", name="Training 40%")).to_be_visible()
     page.get_by_role("button", name="Stop training").click()
     expect(page.get_by_role("definition")).to_have_text(["30.0", "41.3"])
-    expect(page.locator("#basis")).to_contain_text("same 2 photos, which neither model trained on. Suggestions shaped")
+    expect(page.locator("#basis")).to_contain_text("same 2 photos that neither model trained on. Suggestions shaped")

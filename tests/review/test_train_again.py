@@ -167,6 +167,6 @@ def test_train_again_gives_a_model_that_is_compared_only_on_photos_that_neither_
     old = shutil.copytree(review.model, tmp_path / "old")
     SeenPhotos(frozenset({file_digest(tmp_path / first.photos[0])[:DIGITS]})).write(old)
     both = before_and_after(old, run)
-    assert (both.photos, both.old) == (first.photos[1:], both.new)
-    SeenPhotos(frozenset(), complete=False).write(old)
-    assert before_and_after(old, run).old is None
+    assert (both.photos, both.old, both.surely_unseen) == (first.photos[1:], both.new, True)
+    both = before_and_after(STORED / "onnx", run)
+    assert (both.photos, both.old is not None, both.surely_unseen) == (first.photos, True, False)

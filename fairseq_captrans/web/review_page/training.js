@@ -59,7 +59,9 @@ function showResult(result) {
   }
   setText($("#reading"), result.reading);
   const photos = counted(result.photos, "photo");
-  const basis = result.old === null ? `on ${photos} that the model never trained on` : `on the same ${photos}, which neither model trained on`;
+  const [same, unseen] = result.old === null ? ["", "that the model never trained on"] : ["the same ", "that neither model trained on"];
+  const doubt = "that were set aside. An earlier model does not record its photos: if it trained on these, scores are too high";
+  const basis = `on ${same}${photos} ${result.surely_unseen ? unseen : doubt}`;
   const began = result.began_from_machine;
   const bias = began && result.old !== null ? ` Suggestions shaped the captions of ${number(began)}, which favours the model that made them.` : "";
   setText($("#basis"), result.photos ? `Higher is better. The score is CIDEr, ${basis}.${bias}` : "");

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from fairseq_captrans.corpus.config import Corpus, read_corpus
 from fairseq_captrans.corpus.rows import sources
 from fairseq_captrans.formats.source_file import SourceFile
-from fairseq_captrans.stored.manifest import read_manifest
-from fairseq_captrans.stored.onnx_folder import is_onnx_folder, read_onnx_folder
+from fairseq_captrans.inference.loading import model_encoder
+from fairseq_captrans.stored.onnx_folder import is_onnx_folder
 from fairseq_captrans.stored.run_folder import read_run_record
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.workflows.learning.corpus_file import names_file
@@ -118,13 +118,13 @@ class Again:
         from fairseq_captrans.teachers.own_translator import is_own_model
 
         if model and self.was_given_another_model and is_own_model(model) and not is_onnx_folder(model):
-            return [f"--from={model.absolute()}", f"--encoder={read_manifest(model).encoder}"]
+            return [f"--from={model.absolute()}", f"--encoder={model_encoder(model)}"]
         record = read_run_record(self.folder / "run")
         if record and record.started_from and not any(word.partition("=")[0] == "--from" for word in options):
             remedy = "Give that one to `captrans review` as --model, or end the command with -- --from MODEL."
             raise UserError("the last model here started from another", remedy, self.folder)
         if model and is_onnx_folder(model) and not is_project(self.folder):  # it cannot be trained further
-            return [f"--encoder={read_onnx_folder(model).encoder}"]
+            return [f"--encoder={model_encoder(model)}"]
         return []
 
 

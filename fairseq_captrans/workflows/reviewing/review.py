@@ -14,8 +14,7 @@ from fairseq_captrans.formats.authorship import ACCEPTED, CORRECTED
 from fairseq_captrans.formats.results import Caption
 from fairseq_captrans.formats.review_table import BY_A_PERSON, UNDECIDED, UNREVIEWED, Row
 from fairseq_captrans.formats.toml_table import LANGUAGE_CODE
-from fairseq_captrans.stored.manifest import read_manifest
-from fairseq_captrans.stored.onnx_folder import is_onnx_folder, read_onnx_folder
+from fairseq_captrans.inference.loading import model_encoder
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import only_writer
 from fairseq_captrans.text.words import base_language
@@ -231,7 +230,7 @@ class Review(ExitStack):
             return resolve_encoder(self.assignment.encoder)
         with suppress(UserError):
             if self.model:
-                return (read_onnx_folder if is_onnx_folder(self.model) else read_manifest)(self.model).encoder
+                return model_encoder(self.model)
         return DEFAULT_ENCODER
 
 
