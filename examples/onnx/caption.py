@@ -49,7 +49,10 @@ class Captioner:
         with Image.open(path, formats=FORMATS) as image:
             image.draft(None, (self.record["least_side"],) * 2)  # a large JPEG is decoded at a fraction of its size
             image.load()
-            orientation = image.getexif().get(ORIENTATION)
+            try:
+                orientation = image.getexif().get(ORIENTATION)
+            except Exception:  # a viewer shows a photo with faulty EXIF data unturned
+                orientation = None
         if orientation in range(2, 9):
             image = image.transpose(Image.Transpose[TURNS[orientation - 2]])
         if image.mode in ("I", "F"):
@@ -64,6 +67,7 @@ class Captioner:
 
 def main(folder: str, photos: list[str]) -> int:
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    Image.MAX_IMAGE_PIXELS = 256_000_000  # phones take up to 200 million, which Pillow would refuse
     try:
         captioner = Captioner(Path(folder))
     except Exception as error:
@@ -74,7 +78,8 @@ def main(folder: str, photos: list[str]) -> int:
         try:
             print(photo, captioner.caption(photo), sep="\t", flush=True)
         except Exception as error:  # a damaged photo raises whatever its decoder does
-            print(f"{photo}: cannot caption this photo ({error})", file=sys.stderr)
+            remedy = "Give a whole JPEG or PNG. `captrans caption` also reads HEIC."
+            print(f"{photo}: cannot caption this photo ({error}). {remedy}", file=sys.stderr)
             status = 1
     return status
 

@@ -43,6 +43,12 @@ def folder(tmp_path):
     return shutil.copytree(FOLDER, tmp_path / "onnx")
 
 
+@pytest.fixture
+def auto(tmp_path):
+    """A copy, since an export keeps its evaluations in the run."""
+    return shutil.copytree(STORED / "auto", tmp_path / "auto")
+
+
 def scenes():
     """Parts of the stored photo, which get different captions."""
     image = Image.open(PHOTO).convert("RGB")
@@ -58,11 +64,11 @@ def assert_same_results(found, expected):
 
 
 @pytest.mark.slow
-def test_an_export_captions_as_its_run_and_replaces_only_its_own_files(captrans, data, tmp_path):
+def test_an_export_captions_as_its_run_and_replaces_only_its_own_files(captrans, auto, data, tmp_path):
     output = shutil.copytree(FOLDER, tmp_path / "out")
-    said = captrans("export", STORED / "auto", "--data", data, "-o", output, "--format", "onnx")
+    said = captrans("export", auto, "--data", data, "-o", output, "--format", "onnx")
     assert "warning" not in said.stderr
-    assert_same_results(Captioner.load(output).caption(scenes()), Captioner.load(STORED / "auto").caption(scenes()))
+    assert_same_results(Captioner.load(output).caption(scenes()), Captioner.load(auto).caption(scenes()))
     assert (output / "caption.py").read_text() == PROGRAM.read_text()
     card = (output / "README.md").read_text()
     assert "python caption.py" in card and "Method: auto" in card and "| test |" in card and "BUNDLE" not in card
@@ -71,7 +77,7 @@ def test_an_export_captions_as_its_run_and_replaces_only_its_own_files(captrans,
     )
 
     (output / "caption.py").write_text("mine")
-    assert "'caption.py'" in captrans("export", STORED / "auto", "-o", output, "--format", "onnx", status=2).stderr
+    assert "'caption.py'" in captrans("export", auto, "-o", output, "--format", "onnx", status=2).stderr
 
 
 @pytest.mark.slow
@@ -149,13 +155,15 @@ def test_the_program_needs_three_packages_and_goes_on_after_a_bad_photo(tmp_path
         for top in {file.parts[0] for file in distribution.files} - {".."}:
             (packages / top).symlink_to(distribution.locate_file(top))
     photo = shutil.copy(PHOTO, tmp_path / "größe 1.png")
-    command = [sys.executable, "-S", PROGRAM, FOLDER, PROGRAM, photo]  # -S hides all that is installed
+    Image.new("L", (16_320, 12_240)).save(large := tmp_path / "200 megapixels.jpg")
+    command = [sys.executable, "-S", PROGRAM, FOLDER, PROGRAM, photo, large]  # -S hides all that is installed
     environment = {"PYTHONPATH": str(packages), "LC_ALL": "C", "PYTHONDONTWRITEBYTECODE": "1"}
     result = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", check=False)
     expected = json.loads((STORED / "test.jsonl").read_text(encoding="utf-8").splitlines()[0])
-    assert (result.returncode, result.stdout) == (1, f"{photo}\t{expected['caption']}\n")
+    first, second = result.stdout.splitlines()
+    assert (result.returncode, first, second.split("\t")[0]) == (1, f"{photo}\t{expected['caption']}", str(large))
     [complaint] = result.stderr.splitlines()
-    assert complaint.startswith(f"{PROGRAM}: cannot caption")
+    assert complaint.startswith(f"{PROGRAM}: cannot caption") and "HEIC" in complaint
 
 
 def test_the_program_reads_photos_as_captrans_does(tmp_path):
@@ -170,6 +178,8 @@ def test_the_program_reads_photos_as_captrans_does(tmp_path):
     Image.fromarray(noise[:, :, 0].astype(np.uint16) * 257).save(tmp_path / "16 bits.png")
     colour.resize((1900, 1800)).save(tmp_path / "large.jpg")
     colour.convert("CMYK").save(tmp_path / "print.jpg")
+    for suffix in ("jpg", "png"):
+        colour.save(tmp_path / f"faulty EXIF.{suffix}", exif=b"Exif\0\0nonsense", dpi=(72, 72))
     colour.convert("P").save(tmp_path / "palette.gif", transparency=0)
     program = runpy.run_path(str(PROGRAM))["Captioner"](FOLDER)
     for path in tmp_path.iterdir():
@@ -236,11 +246,11 @@ def test_a_network_that_cannot_be_traced_is_refused_quietly(capfd):
     assert tuple(capfd.readouterr()) == ("", "")
 
 
-def test_a_graph_that_writes_other_captions_is_not_handed_on(captrans, data, tmp_path, monkeypatch):
+def test_a_graph_that_writes_other_captions_is_not_handed_on(captrans, auto, tmp_path, monkeypatch):
     monkeypatch.setattr(
         "fairseq_captrans.export.onnx_export.search_graph", lambda *_: onnx.load(FOLDER / "search.onnx")
     )
-    said = captrans("export", STORED / "auto", "-o", tmp_path / "out", "--format", "onnx", status=2).stderr
+    said = captrans("export", auto, "-o", tmp_path / "out", "--format", "onnx", status=2).stderr
     assert "does not write the captions that it should" in said
     assert not (tmp_path / "out").exists()
 
