@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,17 +39,23 @@ def offer(encoder: str, folder: Path) -> None:
     """If `folder` is there, this process takes the encoder's files from it, and not from Hugging Face."""
     if encoder in PUBLISHED and folder.is_dir():
         _offered[source_of(encoder)] = encoder, folder.absolute()
+        _is_published.cache_clear()
 
 
 def place_of(source: HubModel) -> HubModel:
     """What to give transformers: `source`, or a folder with the same files."""
-    with suppress(KeyError, FileNotFoundError):  # none was offered, or its bundle has moved
-        encoder, folder = _offered[source]
-        if digest_of(folder) != PUBLISHED[encoder].digest:
-            remedy = "Copy the bundle again. Or delete this folder, and the encoder is downloaded."
-            raise UserError(f"these files are damaged, or not those that {source.repository} has", remedy, folder)
-        return HubModel(str(folder))
-    return source
+    if source not in _offered or not (folder := _offered[source][1]).is_dir():  # its bundle may have moved
+        return source
+    if not _is_published(*_offered[source]):
+        remedy = "Copy the bundle again. Or delete this folder, and the encoder is downloaded."
+        raise UserError(f"these files are damaged, or not those that {source.repository} has", remedy, folder)
+    return HubModel(str(folder))
+
+
+@cache
+def _is_published(encoder: str, folder: Path) -> bool:
+    """Where no cache keeps their digests, each of a dozen look-ups would read all the weights again."""
+    return digest_of(folder) == PUBLISHED[encoder].digest
 
 
 def digest_of(folder: Path) -> str:

@@ -68,6 +68,15 @@ def test_files_other_than_the_published_ones_are_refused_and_a_moved_bundle_is_f
     assert carried.place_of(source_of("siglip")) == source_of("siglip")
 
 
+def test_the_files_are_read_once_for_each_load(tmp_path, monkeypatch):
+    reads = []
+    monkeypatch.setattr(carried, "digest_of", lambda folder: reads.append(folder) or carried.PUBLISHED["detr"].digest)
+    for loads in (1, 2):
+        carried.offer("detr", tmp_path)
+        assert carried.place_of(source_of("detr")) == carried.place_of(source_of("detr")) == (str(tmp_path), None)
+        assert len(reads) == loads
+
+
 def test_every_encoder_of_a_fixed_revision_can_be_carried_and_others_get_a_remedy(tmp_path):
     assert set(carried.PUBLISHED) == {name for name, kind in ENCODERS.items() if kind.source.revision}
     with pytest.raises(UserError, match="CAPTRANS_WEIGHTS"):
