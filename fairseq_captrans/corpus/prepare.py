@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import os
 from collections import Counter
@@ -17,6 +16,7 @@ from fairseq_captrans.corpus.binarize import BinaryText, binarize, write_indexes
 from fairseq_captrans.corpus.catalog import Catalog, build_catalog
 from fairseq_captrans.corpus.config import Corpus, read_corpus
 from fairseq_captrans.corpus.drafts import Drafts
+from fairseq_captrans.corpus.fingerprint import fingerprint_of
 from fairseq_captrans.corpus.held_out import HeldOut, HeldOutSet
 from fairseq_captrans.corpus.lesson import Lesson
 from fairseq_captrans.corpus.likeness import likeness
@@ -35,7 +35,7 @@ from fairseq_captrans.stored.manifest import (
     read_manifest,
 )
 from fairseq_captrans.support.errors import UserError
-from fairseq_captrans.support.files import file_digest, replacing_folder, write_json
+from fairseq_captrans.support.files import replacing_folder, write_json
 from fairseq_captrans.support.progress import Progress
 from fairseq_captrans.support.quiet import quiet_fairseq
 from fairseq_captrans.text.adopted import Tokenization
@@ -92,7 +92,7 @@ def prepare(
 
         longest = {code: max((int(part.sizes.max()) - 1 for part in captions[code]), default=0) for code in captions}
         ratio = _length_ratio(corpus, binary)
-        fingerprint = _fingerprint(corpus, catalog, folder)
+        fingerprint = fingerprint_of(corpus, catalog, folder, output)
         report = summary.summarize(lesson, drafts, words, binary, sizes, text.coverage)
         write_json(folder / summary.FILE_NAME, report)
         write_json(folder / PHOTO_FOLDERS, _photo_folders(corpus))
@@ -187,12 +187,3 @@ def _length_ratio(corpus: Corpus, binary: dict[str, dict[str, BinaryText]]) -> f
     pairs = [binary[name] for name in ("triplets", "translations") if name in binary]
     pivot, target = (sum(int((pair[code].sizes - 1).sum()) for pair in pairs) for code in (corpus.pivot, corpus.target))
     return round(target / pivot, 2) if pivot else 1.0
-
-
-def _fingerprint(corpus: Corpus, catalog: Catalog, folder: Path) -> str:
-    fingerprint = hashlib.sha256(
-        "".join([catalog.stores[0].encoder, *catalog.digests, *corpus.letters.values()]).encode()
-    )
-    for path in sorted(folder.iterdir()):
-        fingerprint.update(bytes.fromhex(file_digest(path)))
-    return fingerprint.hexdigest()

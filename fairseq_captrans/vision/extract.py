@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
+
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import only_writer
 from fairseq_captrans.support.parallel import chunks
@@ -17,6 +19,7 @@ from fairseq_captrans.vision.encoder_names import kind_of
 from fairseq_captrans.vision.encoders import encode_regions, load_encoder
 from fairseq_captrans.vision.feature_cache import FeatureCache, cached_stores, digest_if_readable
 from fairseq_captrans.vision.photos import Photo, content_digest, find_photos, no_photos
+from fairseq_captrans.vision.regions import Regions
 from fairseq_captrans.vision.store import ANY_PRECISION, FeatureStore, StoredPhoto, add_to_store, write_store
 
 PHOTOS_PER_SHARD = 128
@@ -134,11 +137,21 @@ def _update(
             shards.add(stored(name) for name in added if wanted[name] not in shards.places)
             add_to_store(old, map(stored, added))
     elif list(wanted.items()) != list(before.items()):
+        if old and not keep_others:
+            _keep_in_cache(old, sorted(rows[digest] for digest in rows.keys() - wanted.values()))
         if not keep_others and (twin := _cached_twin(wanted, shards)):
             twin.share_as(output)
         else:
             write_store(output, shards.encoder, map(stored, wanted), shards.precision)
     return result
+
+
+def _keep_in_cache(store: FeatureStore, rows: list[int]) -> None:
+    """A corpus that leaves photos out today may name them again tomorrow."""
+    cache = FeatureCache(store.encoder, store.precision)
+    for photo in map(store.photo, rows):
+        if np.isfinite(photo.features).all():
+            cache.put(photo.digest, Regions(photo.features, photo.boxes))
 
 
 def _cached_twin(wanted: dict[str, str], shards: _Shards) -> FeatureStore | None:

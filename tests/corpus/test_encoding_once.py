@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from fairseq_captrans import Captioner, UserError
+from fairseq_captrans.stored.manifest import read_manifest
 from fairseq_captrans.support import memo
 from fairseq_captrans.support.files import cache_folder, file_digest
 from fairseq_captrans.vision.extract import extract_features
@@ -59,6 +60,38 @@ def test_data_does_not_depend_on_what_the_cache_held_and_equal_corpora_share_a_s
     project.prepare()
     type(project)(project.folder).prepare()
     assert (project.data / "manifest.json").read_text() == manifest
+
+
+def test_photos_that_a_corpus_leaves_out_and_names_again_are_not_encoded_again(project, encoded):
+    project.prepare()
+    project.write_coco({"3.png": ["A bird."]})
+    project.prepare()
+    type(project)(project.folder).prepare()
+    assert (project.photo_names("pivot_captions")[-1], encoded()) == ("4.png", 7)
+
+
+def test_data_of_release_0_1_keeps_its_fingerprint_until_a_row_changes(project):
+    def fingerprint():
+        project.prepare()
+        return read_manifest(project.data).fingerprint
+
+    own, store = fingerprint(), project.folder / "all.h5"
+    extract_features([project.folder / "photos"], store, "pixels")
+    settings = project.settings
+
+    def as_released():
+        """With 5.png in its store, though no row names it."""
+        shutil.rmtree(project.data)
+        project.settings = {"pivot": '"en"', "target": '"de"', "features": '"all.h5"'}
+        released, project.settings = fingerprint(), settings
+        return released
+
+    released = as_released()
+    assert fingerprint() == fingerprint() == released != own
+    for name, lines in {"train.txt": ["1.png", "0.png", "2.png"], "valid.1.de": ["Ein Tier.", ""]}.items():
+        released = as_released()
+        project.write(name, *lines)
+        assert fingerprint() != released
 
 
 def test_known_new_and_unreadable_photos_keep_their_order(tmp_path, encoded):
