@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from unittest.mock import patch
@@ -108,7 +108,7 @@ def _plain_rival() -> Callable[[Sequence[Photo]], object]:
     return describe
 
 
-def _rates(rivals: dict[str, Callable[[], object]], photos: dict[str, int], rounds: int) -> Result:
+def _rates(rivals: Mapping[str, Callable[[], object]], photos: dict[str, int], rounds: int) -> Result:
     taken = race({name: [work] for name, work in rivals.items()}, rounds)
     rates = {f"{name}_photos_per_second": photos[name] / taken[name] for name in rivals}
     return rates | {"ratio": rates["product_photos_per_second"] / rates["baseline_photos_per_second"]}

@@ -114,7 +114,7 @@ def main() -> None:
     parser.add_argument("--precision", nargs="+", choices=PRECISIONS, default=["auto"])
     parser.add_argument("--describer", metavar="NAME", help="a rival, asked in the last run's language")
     help = "the rival describes only the first N photos (default: %(default)s)"
-    parser.add_argument("--described", type=positive, default=64, metavar="N", help=help)
+    parser.add_argument("--described", type=positive, default=40, metavar="N", help=help)
     parser.add_argument("--plot", type=Path, metavar="FILE", help="such as plot.svg or plot.png")
     arguments = parser.parse_args()
 

@@ -45,10 +45,10 @@ def write_dinov2(weights: Weights, path: Path) -> None:
     first = weights["embeddings.cls_token"] + trained_positions[:, :1]
     x = Tokens(graph("Concat", first, x.name, axis=1), torch.cat([first.expand(len(x.samples), 1, -1), x.samples], 1))
     for own in weights.numbered("encoder.layer"):
-        qkv = [_affine(own, f"attention.attention.{part}") for part in ("query", "key", "value")]
+        query, key, value = (_affine(own, f"attention.attention.{part}") for part in ("query", "key", "value"))
         out = _affine(own, "attention.output.dense").then(own["layer_scale1.lambda1"])
         down = _affine(own, "mlp.fc2").then(own["layer_scale2.lambda1"])
-        x = layers.attention(x, Attention(_affine(own, "norm1"), *qkv, out))
+        x = layers.attention(x, Attention(_affine(own, "norm1"), query, key, value, out))
         x = layers.mlp(x, Mlp(_affine(own, "norm2"), _affine(own, "mlp.fc1"), down))
     x = layers.norm(x, _affine(weights, "layernorm"))
     pooled, patches = graph.several(2, "Split", x.name, [1, len(positions)], axis=1)
