@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from fairseq_captrans.modules.dropout import Dropout
 from fairseq_captrans.modules.encoders import Encoding, padding_mask
+from fairseq_captrans.modules.modes import is_exporting
 from fairseq_captrans.modules.network import Network
 from fairseq_captrans.modules.protocol import Followed
 from fairseq_captrans.modules.stepwise import StepLinear
@@ -68,10 +69,13 @@ class LstmEncoder(nn.Module):
     def forward(self, source: Tensor, lengths: Tensor) -> Encoding:
         """The summary (B, 2, layers, _) has each layer's last hidden state and cell, with the directions end to end."""
         embedded = self.dropout_in(source if source.is_floating_point() else self.embedding(source))
-        packed = pack_padded_sequence(embedded, lengths.cpu(), batch_first=True, enforce_sorted=False)
-        with torch.autocast(source.device.type, enabled=False):  # the CPU has no bf16 kernel for packed sentences
-            outputs, last = self.lstm(packed)
-        values, _ = pad_packed_sequence(outputs, batch_first=True, total_length=source.size(1))
+        if is_exporting():
+            values, last = self.lstm(embedded)
+        else:
+            packed = pack_padded_sequence(embedded, lengths.cpu(), batch_first=True, enforce_sorted=False)
+            with torch.autocast(source.device.type, enabled=False):  # the CPU has no bf16 kernel for packed sentences
+                outputs, last = self.lstm(packed)
+            values, _ = pad_packed_sequence(outputs, batch_first=True, total_length=source.size(1))
         summary = torch.stack(last).permute(2, 0, 1, 3).reshape(len(source), 2, self.lstm.num_layers, -1)
         return Encoding(self.dropout_out(values), padding_mask(lengths, source.size(1)), summary)
 

@@ -15,6 +15,7 @@ from torch.testing import assert_close
 
 from fairseq_captrans.data.examples import tensors
 from fairseq_captrans.decoding.options import Search
+from fairseq_captrans.export.graph.building import search_graph
 from fairseq_captrans.models.checkpoints import read_checkpoint, read_part
 from fairseq_captrans.modules.network import shift_right
 from fairseq_captrans.modules.symbols import BOS, PAD
@@ -22,6 +23,7 @@ from fairseq_captrans.recipes.methods import plan
 from fairseq_captrans.recipes.stages import Settings
 from fairseq_captrans.stored.manifest import read_manifest
 from fairseq_captrans.support.errors import UserError
+from fairseq_captrans.vision.runtime import open_session
 from tests.helpers import run, same_weights, save_part
 
 TRANSFORMER = {"arch": "transformer_tiny", "encoder_embed_dim": 16, "encoder_ffn_embed_dim": 24}
@@ -94,6 +96,22 @@ def test_the_joint_loss_passes_through_it_and_the_result_needs_the_file_no_more(
     path.unlink()
     again = system("attention_translator", f"--translator-checkpoint {save_part(joint, tmp_path / 'joint.pt')}")
     assert same_weights(again.model.translator.state_dict(), joint.model.translator.state_dict())
+
+
+@pytest.mark.slow
+def test_a_pipeline_with_an_lstm_is_exported_to_onnx(stock, system, tmp_path):
+    model = system(flags=f"--translator-checkpoint {stock(VARIANTS['deep lstm']).path}").model
+    model.freeze()
+    photo = torch.randn(1, 16, model.cfg.feature_dim)
+    (tmp_path / "search.onnx").write_bytes(search_graph(model.systems, photo[0]).SerializeToString())
+    session = open_session(tmp_path / "search.onnx")
+    for length in (1, 12):  # of the pivot too
+        options = {"beam_size": 3, "min_length": length, "max_length": length, "length_penalty": 1.0}
+        options |= {"ban_repeats": False, "ban_unfinished": False}
+        [expected] = model.decode(photo, torch.tensor([16]), Search(**options))
+        inputs = {name: np.array(value) for name, value in options.items()}
+        [scores] = session.run(["scores"], {"features": photo[0].numpy()} | inputs)
+        assert scores.tolist() == pytest.approx([one.score for one in expected.hypotheses], abs=0.01)
 
 
 def test_as_a_teacher_it_gives_its_own_translations(stock, system):
