@@ -22,8 +22,8 @@ from fairseq_captrans.vision.photos import Photo
 
 
 class LineReader:
-    def __init__(self, data: DataFolder) -> None:
-        self._data = data
+    def __init__(self, data: DataFolder, precision: str = "auto") -> None:
+        self._data, self._precision = data, precision
 
     def read(self, lines: Sequence[str], stream: Stream) -> list[Tensor]:
         return self._photos(lines) if stream.reads_photos else self.sentences(lines, stream.reads)
@@ -51,7 +51,7 @@ class LineReader:
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return load_encoder(self._data.manifest.encoder)
+        return load_encoder(self._data.manifest.encoder, "fp32" if self._precision == "fp32" else "auto")
 
 
 class Sources(SizedDataset):

@@ -52,7 +52,7 @@ class TripletPairCaptionTask(FairseqTask):
         self.stream = PHOTO_TO_TARGET
         self._references: dict[str, dict[int, list[str]]] = {}  # by split and row
         self._epoch_batches: Any = None
-        self._validation, self._line_reader = ValidationCaptions(), LineReader(self.data)
+        self._validation, self._line_reader = ValidationCaptions(), LineReader(self.data, self.precision)
         if cfg.path:  # fairseq-generate asks for the dictionaries before it loads the model
             self._serve(OmegaConf.create(read_checkpoint(Path(utils.split_paths(cfg.path)[0])).cfg["model"]))
 

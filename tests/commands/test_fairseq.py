@@ -14,6 +14,8 @@ from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from PIL import Image
 
 from fairseq_captrans import Captioner, UserError
+from fairseq_captrans.tasks import interactive
+from fairseq_captrans.vision.pixels import PixelEncoder
 from tests.helpers import STORED, run
 
 PLUGIN = ("--user-dir", "fairseq_captrans")
@@ -128,6 +130,15 @@ def test_an_empty_line_is_refused_as_such(system):
     task = system("pivot_captioner", data=STORED / "data").task
     with pytest.raises(UserError, match="an empty line names no photo"):
         task.get_interactive_tokens_and_lengths([str(STORED / "test-0000.png"), ""], None)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "auto"])
+def test_interactive_in_fp32_encodes_photos_exactly(system, monkeypatch, precision):
+    asked = []
+    monkeypatch.setattr(interactive, "load_encoder", lambda _, precision: asked.append(precision) or PixelEncoder())
+    task = system("pivot_captioner", f"--precision {precision}", data=STORED / "data").task
+    task.get_interactive_tokens_and_lengths([str(STORED / "test-0000.png")], None)
+    assert asked == [precision]
 
 
 def test_a_translator_reads_typed_sentences_as_it_read_its_training_text(system):
