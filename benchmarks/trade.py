@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+import torch
 from tabulate import tabulate
 
 from fairseq_captrans.cli.shared import positive
@@ -57,10 +58,15 @@ def validation_of(trained: TrainedModel, photos: dict[str, Photo]) -> Validation
 
 
 def rate_of(caption: Callable[[Sequence[Photo]], object], photos: Sequence[Photo]) -> float:
+    """On one thread: torch's idle ones spin, and onnxruntime's do not, so CPU time would flatter int8."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
     caption(photos[:1])  # loads the weights
     start = time.process_time()
     caption(photos)
-    return len(photos) / (time.process_time() - start)
+    taken = time.process_time() - start
+    torch.set_num_threads(threads)
+    return len(photos) / taken
 
 
 def run_point(name: str, trained: TrainedModel, valid: Validation, asked: str) -> Point:

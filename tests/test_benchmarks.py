@@ -1,9 +1,10 @@
 import json
 
 import pytest
+import torch
 
 from benchmarks.runs import minutes_by_stage
-from benchmarks.trade import Point, Validation, as_table
+from benchmarks.trade import Point, Validation, as_table, rate_of
 from fairseq_captrans.stored.run_folder import RunRecord
 
 
@@ -26,3 +27,12 @@ def test_a_part_of_the_photos_scores_as_in_the_whole_and_precisions_are_compared
     assert rows[0] == ["a", "fp32", "1.00", "30.0", "15.0", ""]
     assert rows[1] == ["a", "int8", "4.00", "28.7", "14.0", "-1.3 (-2.0 to -1.0)"]
     assert rows[2] == ["rival", "", "0.50", "", "2.0", ""]
+
+
+def test_a_rate_of_one_core_counts_no_spinning_threads():
+    usual, seen = torch.get_num_threads(), []
+    torch.set_num_threads(2)
+    rate_of(lambda photos: seen.append(torch.get_num_threads()), [None])
+    seen.append(torch.get_num_threads())
+    torch.set_num_threads(usual)
+    assert seen == [1, 1, 2]
