@@ -1,11 +1,10 @@
 """Make of a run one folder that captions on another machine, with a model card: a bundle, or an ONNX folder."""
 
 import argparse
-from importlib.util import find_spec
 from pathlib import Path
 
 from fairseq_captrans.cli.shared import add_data, add_user_dir
-from fairseq_captrans.support.errors import UserError
+from fairseq_captrans.support.extras import require_extra
 
 ONNX_PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 
@@ -25,9 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
     from fairseq_captrans.stored.bundle import CARD
 
     if arguments.format == "onnx":
-        if missing := [name for name in ONNX_PACKAGES if not find_spec(name)]:
-            remedy = "Install the extra with `pip install 'fairseq-captrans[onnx]'`."
-            raise UserError(f"this format needs packages that are missing: {', '.join(missing)}", remedy)
+        require_extra("onnx", ONNX_PACKAGES, "this format")
         from fairseq_captrans.export.onnx_export import export_onnx
 
         export_onnx(arguments.run_folder, arguments.output, data_path=arguments.data)

@@ -1,12 +1,12 @@
 """Write and correct captions in a browser, with a model's suggestions or without."""
 
 import argparse
-from importlib.util import find_spec
 from pathlib import Path
 
 from fairseq_captrans.cli import learn
 from fairseq_captrans.cli.shared import add_address, add_user_dir
 from fairseq_captrans.support.errors import UserError
+from fairseq_captrans.support.extras import require_extra
 
 PACKAGES = ("fastapi", "uvicorn")
 
@@ -28,9 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if missing := [name for name in PACKAGES if not find_spec(name)]:
-        remedy = "Install the extra with `pip install 'fairseq-captrans[serve]'`."
-        raise UserError(f"the page needs packages that are missing: {', '.join(missing)}", remedy)
+    require_extra("serve", PACKAGES, "the page")
     from fairseq_captrans.web.review import serve_review
     from fairseq_captrans.workflows.reviewing.review import Assignment
 

@@ -1,11 +1,10 @@
 """Caption photos over HTTP, also for tools that expect OpenAI or Ollama."""
 
 import argparse
-from importlib.util import find_spec
 from pathlib import Path
 
 from fairseq_captrans.cli.shared import add_address, add_precision, add_search, add_user_dir, positive, search_of
-from fairseq_captrans.support.errors import UserError
+from fairseq_captrans.support.extras import require_extra
 
 PACKAGES = ("fastapi", "fastapi_offline", "python_multipart", "uvicorn")
 
@@ -23,9 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if missing := [name for name in PACKAGES if not find_spec(name)]:
-        remedy = "Install the extra with `pip install 'fairseq-captrans[serve]'`."
-        raise UserError(f"serving needs packages that are missing: {', '.join(missing)}", remedy)
+    require_extra("serve", PACKAGES, "serving")
     from fairseq_captrans.web.service import serve
 
     serve(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_captrans.support.errors import UserError, first_line
+from fairseq_captrans.support.extras import how_to_install
 from fairseq_captrans.support.quiet import quiet_transformers
 from fairseq_captrans.teachers.protocols import Credit
 
@@ -64,8 +65,8 @@ class HubFiles:
                 yield
         except ImportError as error:
             extra = "vision" if "torchvision" in str(error).lower() else "teachers"  # for a model that reads videos too
-            remedy = f"Install the extra with `pip install 'fairseq-captrans[{extra}]'`."
-            raise UserError(f"the teacher needs a package that is missing ({first_line(error)})", remedy) from error
+            problem = f"the teacher needs a package that is missing ({first_line(error)})"
+            raise UserError(problem, how_to_install(extra)) from error
         except (OSError, ValueError, SafetensorError) as error:
             remedy = "Give the name of a model on huggingface.co, or its whole folder; and check the connection."
             raise UserError(f"cannot load the teacher {self.name} ({first_line(error)})", remedy) from error

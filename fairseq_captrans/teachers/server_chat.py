@@ -14,6 +14,7 @@ from typing import Any
 from PIL import Image
 
 from fairseq_captrans.support.errors import UserError, first_line
+from fairseq_captrans.support.extras import require_extra
 from fairseq_captrans.teachers.chat import SERVER_PREFIX, TEMPERATURE_OF_A_RETRY, Question
 from fairseq_captrans.teachers.protocols import Credit, Draft
 from fairseq_captrans.teachers.replies import CUT_OFF, REFUSED
@@ -21,6 +22,7 @@ from fairseq_captrans.teachers.server_settings import KEY, TIMEOUT, ServerSettin
 
 RETRIES = 3  # by the client: of a lost connection, a time-out, 408, 409, 429 and 5xx, as late as Retry-After asks
 TOKENS_AT_FIRST, TOKENS_OF_A_RETRY = 512, 2048  # a model's reasoning counts too
+_UNFINISHED = ("length", "abort", "error", "repetition")  # all but the first are vLLM's
 
 
 class ServerModel:
@@ -30,11 +32,9 @@ class ServerModel:
         self._name, self._settings = name.removeprefix(SERVER_PREFIX), ServerSettings.read(url)
         if not self._name:
             raise UserError(f"{SERVER_PREFIX} names no model", f"Add the server's name for it: {SERVER_PREFIX}NAME.")
-        try:
-            import openai
-        except ImportError as error:
-            remedy = "Install the extra with `pip install 'fairseq-captrans[teachers]'`."
-            raise UserError("a teacher behind a server needs the package openai", remedy) from error
+        require_extra("teachers", ["openai"], "a teacher behind a server")
+        import openai
+
         self._openai, url = openai, self._settings.url
         self._client = openai.OpenAI(
             base_url=url,
@@ -153,6 +153,6 @@ def _draft(completion: Any) -> Draft:
             text = "".join(part["text"] for part in text if part["type"] == "text")
         if choice.finish_reason == "content_filter" or choice.message.refusal:
             return Draft("", fault=REFUSED)
-        return Draft("", fault=CUT_OFF) if choice.finish_reason == "length" else Draft(text.strip())
+        return Draft("", fault=CUT_OFF) if choice.finish_reason in _UNFINISHED else Draft(text.strip())
     except (AttributeError, LookupError, TypeError):
         raise ValueError("it holds no message") from None

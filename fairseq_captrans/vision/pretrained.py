@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairseq_captrans.support.errors import UserError, first_line
+from fairseq_captrans.support.extras import how_to_install
 from fairseq_captrans.support.quiet import quiet_transformers
 from fairseq_captrans.vision.carried import place_of
 from fairseq_captrans.vision.encoder_names import HubModel
@@ -33,7 +34,7 @@ def require(package: str, name: str | None = None) -> Any:
     except Exception as error:  # a torchvision built for another torch raises RuntimeError, and worse
         raise UserError(
             f"this encoder needs the package {package}, which cannot be imported ({first_line(error)})",
-            f"Install the extra with `pip install 'fairseq-captrans[{_EXTRAS[package]}]'`. "
+            f"{how_to_install(_EXTRAS[package])} "
             "Where torchvision is installed, it must be the build that goes with your torch.",
         ) from error
 

@@ -89,6 +89,7 @@ FAULTS = [
     (completion(""), "the reply was empty"),
     (completion(None, reasoning_content="Let me look."), "the reply was empty"),
     (completion("A dog runs over the", "length"), "the reply was cut off"),
+    (completion("A dog runs over the", "abort"), "the reply was cut off"),
     (completion(None, "content_filter"), "the model declined to answer"),
     (completion(None, refusal="No."), "the model declined to answer"),
     ("1. A dog runs.\n2. A dog plays.", "the reply held more than the answer"),
