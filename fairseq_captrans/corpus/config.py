@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from fairseq_captrans.corpus.settings import (
     TranslationKeys,
     spelt_as,
 )
+from fairseq_captrans.corpus.tokenize import plain_line
 from fairseq_captrans.formats.source_file import SourceFile
 from fairseq_captrans.formats.toml_table import Paths, TomlTable, read_toml
 from fairseq_captrans.vision.names import tidy_name
@@ -75,9 +77,13 @@ class Corpus(Settings):
     def has_section(self, kind: str) -> bool:
         return any(section.kind == kind for section in self.sections)
 
+    def plain(self, text: str, language: str) -> str:
+        """The form in which sentences are compared."""
+        return plain_line(text, language, self.letters.get(language, ""))
+
     def locate_teacher(self, name: str | None) -> str | None:
         """A folder's path starts from corpus.toml, like every other there. Any other name stays as it is."""
-        return str(folder) if name and (folder := self.path.parent / name).is_dir() else name
+        return str(folder) if name and (folder := self.path.parent / os.path.expanduser(name)).is_dir() else name
 
 
 def read_corpus(path: Path, *, without: str | None = None) -> Corpus:

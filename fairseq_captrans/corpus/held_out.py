@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 from fairseq_captrans.corpus.catalog import Catalog
@@ -69,11 +70,16 @@ class HeldOut:
         same_on_flickr = flickr_id(name) in self._stems or parse_name(name).stem in self._flickr_ids
         return same_on_flickr or self._file(place) in self._digests
 
-    def sentences(self) -> Iterator[tuple[str, str]]:
-        """The language and the text of every validation and test reference."""
-        for name in self.sets.keys() - {VALID_CAPTIONS, VALID_TRANSLATIONS}:
-            for references in self.sets[name].rows.values():
-                yield from ((language, text) for language, texts in references.items() for text in texts)
+    @property
+    def scored_sets(self) -> dict[str, HeldOutSet]:
+        """Those for validation and testing, without those that only choose a part of a model."""
+        return {name: held for name, held in self.sets.items() if name not in (VALID_CAPTIONS, VALID_TRANSLATIONS)}
+
+    @cached_property
+    def sentences(self) -> set[str]:
+        """Every validation and test reference, in the form of `Corpus.plain`."""
+        rows = (row for held in self.scored_sets.values() for row in held.rows.values())
+        return {self._corpus.plain(text, code) for row in rows for code, texts in row.items() for text in texts}
 
     def _file(self, place: int) -> str:
         """What a photo has in common with its copies and its parts."""

@@ -17,7 +17,6 @@ from fairseq_captrans.corpus.config import Corpus
 from fairseq_captrans.corpus.held_out import HeldOut
 from fairseq_captrans.corpus.rows import CorpusRow
 from fairseq_captrans.corpus.survey import UNCAPTIONED, Survey
-from fairseq_captrans.corpus.tokenize import plain_line
 from fairseq_captrans.stored.manifest import CAPTION_TABLES, CAPTIONS_OF
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.vision.photo_index import PhotoIndex
@@ -87,10 +86,9 @@ class Lesson:
 
     def texts(self, most: int) -> list[str]:
         """From all parts of [[texts]] alike."""
-        held = {plain_line(text, code) for code, text in self.held_out.sentences()}
         rows = islice(self._rows("texts"), 0, None, math.ceil(self.survey.rows["texts"] / most))
         texts = (row.texts[0].strip() for row in rows if _has_text(row))
-        return [text for text in texts if plain_line(text, self.corpus.target) not in held]
+        return [text for text in texts if self.corpus.plain(text, self.corpus.target) not in self.held_out.sentences]
 
     def vectors(self, places: Sequence[int]) -> np.ndarray:
         """One for each whole photo, (photos, D)."""

@@ -34,9 +34,6 @@ class TrainingText:
         self._in_captions: dict[str, Counter[str]] = {corpus.pivot: Counter(), corpus.target: Counter()}
         self._in_texts: Counter[str] = Counter()
         self._elsewhere: dict[str, Counter[str]] = {corpus.pivot: Counter(), corpus.target: Counter()}
-        self._held_out_sentences = {
-            plain_line(text, code, corpus.letters.get(code, "")) for code, text in held_out.sentences()
-        }
 
         for name in TRAINING_TABLES:  # those of captions come first
             if survey.rows[name] or name in self._drafts:
@@ -77,9 +74,9 @@ class TrainingText:
                 if name == "translations":
                     rules = replace(rules, min_words=corpus.min_pair_words, pair_filter=self._pair_filter(source))
                 rows = self._rows_to_train_on(source, table, numbers, progress)
-                self._note_words(name, source, table.add(rows, rules, self._held_out_sentences))
+                self._note_words(name, source, table.add(rows, rules, self._held_out.sentences))
         if drafts:
-            self._in_captions[drafted_in].update(table.add(drafts, rules, self._held_out_sentences)[drafted_in])
+            self._in_captions[drafted_in].update(table.add(drafts, rules, self._held_out.sentences)[drafted_in])
         table.forget_rows()
 
     def _rows_to_train_on(

@@ -145,10 +145,13 @@ class HubTextModel(_HubModel):
 
     _auto_class = "AutoModelForCausalLM"
 
-    def _reply(self, questions: list[Question], attempt: int) -> list[Draft]:
+    def __init__(self, files: HubFiles) -> None:
+        super().__init__(files)
         if not self._tokenizer.chat_template:
             remedy = "Give a translation model, or a chat model: its name often ends in -Instruct or -it."
-            raise UserError(f"{self._files.name} neither translates nor has a chat template", remedy)
+            raise UserError(f"{files.name} neither translates nor has a chat template", remedy)
+
+    def _reply(self, questions: list[Question], attempt: int) -> list[Draft]:
         inputs = self._tokenizer.apply_chat_template(
             [question.messages(question.text) for question in questions],
             add_generation_prompt=True,

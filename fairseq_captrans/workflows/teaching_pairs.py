@@ -15,7 +15,6 @@ from fairseq_captrans.corpus.held_out import HeldOut
 from fairseq_captrans.corpus.lesson import Lesson
 from fairseq_captrans.corpus.pair_filter import PairFilter
 from fairseq_captrans.corpus.survey import Survey, take_survey
-from fairseq_captrans.corpus.tokenize import plain_line
 from fairseq_captrans.corpus.training_text import ROWS_IN_A_SAMPLE
 from fairseq_captrans.stored.manifest import CAPTIONS_OF
 from fairseq_captrans.text.words import count_words
@@ -43,8 +42,7 @@ def read_teaching_pairs(corpus: Corpus) -> TeachingPairs:
 
 def teaching_pairs(lesson: Lesson) -> TeachingPairs:
     corpus, survey, catalog, held_out = lesson.corpus, lesson.survey, lesson.catalog, lesson.held_out
-    languages = (corpus.pivot, corpus.target)
-    held_sentences = {plain_line(text, code) for code, text in held_out.sentences()}
+    languages, held_sentences = (corpus.pivot, corpus.target), held_out.sentences
 
     def is_fit(plain: Sequence[str]) -> bool:
         return all(0 < count_words(line) <= corpus.max_words for line in plain) and held_sentences.isdisjoint(plain)
@@ -53,7 +51,7 @@ def teaching_pairs(lesson: Lesson) -> TeachingPairs:
     in_captions = {code: Counter[str]() for code in languages}
     for source in (source for table in ("triplets", *CAPTIONS_OF.values()) for source in survey.sources.get(table, ())):
         for row in source.rows():
-            place, plain = catalog.places.get(str(row.photo)), list(map(plain_line, row.texts, source.languages))
+            place, plain = catalog.places.get(str(row.photo)), list(map(corpus.plain, row.texts, source.languages))
             if place is not None and not held_out.holds_photo(place) and is_fit(plain):
                 for code, line in zip(source.languages, plain, strict=True):
                     in_captions[code].update(line.split())
@@ -64,7 +62,7 @@ def teaching_pairs(lesson: Lesson) -> TeachingPairs:
         return (pair for pair in _translations(corpus, survey, held_out) if is_fit(pair[1]))
 
     likest = likest_pairs(translations, list(in_captions.values()))
-    lexicon = [entry for entry in _lexicon(survey) if held_sentences.isdisjoint(map(plain_line, entry, languages))]
+    lexicon = [entry for entry in _lexicon(survey) if held_sentences.isdisjoint(map(corpus.plain, entry, languages))]
     return TeachingPairs(list(triplets | dict.fromkeys(likest)), len(triplets), lexicon)
 
 
@@ -95,10 +93,12 @@ def _word_gains(in_captions: Counter[str], in_pairs: Counter[str]) -> dict[str, 
 def _translations(corpus: Corpus, survey: Survey, held_out: HeldOut) -> Iterator[Worded]:
     numbers = count()
     for source in survey.sources.get("translations", ()):
-        sample = [list(map(plain_line, row.texts, source.languages)) for row in islice(source.rows(), ROWS_IN_A_SAMPLE)]
-        pair_filter = PairFilter.learn(sample, [[], []])
+        sample = islice(source.rows(), ROWS_IN_A_SAMPLE)
+        pair_filter = PairFilter.learn(
+            [list(map(corpus.plain, row.texts, source.languages)) for row in sample], [[], []]
+        )
         for row, number in zip(source.rows(), numbers, strict=False):
-            plain = list(map(plain_line, row.texts, source.languages))
+            plain = list(map(corpus.plain, row.texts, source.languages))
             is_unfit = row.by_machine or number in held_out.translation_rows
             if not is_unfit and not (corpus.filter_pairs and pair_filter.fault(*plain)):
                 yield _pair(row.texts), plain

@@ -13,8 +13,10 @@ from fairseq_captrans.corpus.summary import describe
 from fairseq_captrans.recipes.methods import plan
 from fairseq_captrans.recipes.stages import Settings
 from fairseq_captrans.stored.manifest import read_manifest
+from fairseq_captrans.stored.seen_photos import DIGITS, SeenPhotos
 from fairseq_captrans.stored.teachers import read_teachers
 from fairseq_captrans.support.errors import UserError
+from fairseq_captrans.support.files import file_digest
 from fairseq_captrans.teachers import lenders
 from fairseq_captrans.teachers.protocols import Credit, Draft
 from fairseq_captrans.vision.text_tower import TextTower
@@ -198,6 +200,7 @@ def test_without_a_translator_the_describer_writes_the_target_from_the_nearest_c
 def test_with_pairs_alone_descriptions_wait_for_our_translator_and_are_never_references(folder, server):
     folder.prepare(CAPTIONS, UNCAPTIONED, PAIRS, server.section)
     assert folder.drafts() == each_uncaptioned("A picture in {en}.")
+    assert len(server.requests) == 6, "nothing could score a validation photo's description"
     assert "valid_captions" not in read_manifest(folder.data).tables
     assert folder.stages() == ["monolingual", "translator", "student", "finish", "self-critical", "blend"]
 
@@ -288,11 +291,36 @@ def test_the_least_sure_translation_of_ten_is_dropped_from_training_but_not_from
     assert asking.in_the_target(translator, captioned)[9] == "Nummer 9"
 
 
-def test_a_bundle_beside_the_corpus_file_describes(folder):
+@pytest.mark.parametrize("name", ["neighbour", "~/neighbour"])
+def test_a_bundle_beside_the_corpus_file_or_at_home_describes(folder, monkeypatch, name):
+    monkeypatch.setenv("HOME", str(folder.path))
     shutil.copytree(STORED / "bundle", folder.path / "neighbour")
-    folder.prepare(CAPTIONS, UNCAPTIONED, '[teachers]\ndescriber = "neighbour"')
+    folder.prepare(CAPTIONS, UNCAPTIONED, f'[teachers]\ndescriber = "{name}"')
     assert len(folder.drafts()) == 6
     assert [teacher.name for teacher in read_teachers(folder.data)] == ["neighbour"]
+
+
+@pytest.mark.parametrize(
+    ("seen", "warning"),
+    [(["red0", "red1"], "trained on 1 of the photos in the set 'valid'"), (None, "no full list"), (["red0"], "")],
+)
+def test_a_teacher_that_has_trained_on_held_out_photos_is_warned_of(folder, capsys, seen, warning):
+    bundle = shutil.copytree(STORED / "bundle", folder.path / "neighbour")
+    if seen:
+        SeenPhotos(frozenset(file_digest(folder.path / f"photos/{name}.png")[:DIGITS] for name in seen)).write(bundle)
+    folder.prepare(CAPTIONS, UNCAPTIONED, '[teachers]\ndescriber = "neighbour"')
+    said = capsys.readouterr().err
+    assert warning in said and ("too high" in said) == bool(warning)
+
+
+@pytest.mark.slow
+def test_a_translator_without_a_chat_template_is_refused_before_any_photo_is_encoded(folder, monkeypatch):
+    transformers = pytest.importorskip("transformers")
+    transformers.GPT2Config().save_pretrained(folder.path / "base")
+    transformers.BertTokenizer(vocab={"[UNK]": 0}).save_pretrained(folder.path / "base")
+    monkeypatch.delattr(catalog, "update_store")
+    with pytest.raises(UserError, match="neither translates nor has a chat template"):
+        folder.prepare(CAPTIONS, '[teachers]\ntranslator = "base"')
 
 
 @pytest.mark.parametrize("section", [CAPTIONS, '[[triplets]]\nen = "captions.csv"\nde = "captions.csv"'])
@@ -306,6 +334,14 @@ def test_neither_a_machines_caption_nor_a_held_out_photos_is_shown_or_lent(folde
     assert ("Es ist rot." in shown, "geheim" in shown.lower(), "Maschine" in shown) == (True, False, False)
     folder.prepare(section, UNCAPTIONED)
     assert {caption for own in folder.drafts().values() for caption in own} == {"Es ist rot."}
+
+
+def test_a_sign_that_is_a_letter_tells_a_text_from_a_held_out_sentence(folder, tower):
+    write_lines(folder.path / "valid.csv", "image,caption", "red1.png,A red wa'll.", "blue1.png,A blue secret.")
+    write_lines(folder.path / "texts.en", "a red wa'll", "A red wa ll.")
+    head = HEAD.replace('"en"', '"fr"').replace('target = "de"', 'target = "en"').replace("de =", "en =")
+    folder.prepare(UNCAPTIONED, '[[texts]]\nen = "texts.en"', head='letters = { en = "\'" }\n' + head)
+    assert folder.drafts()["red2"] == ["A red wa ll."]
 
 
 def test_a_held_out_sentence_among_the_texts_goes_to_no_photo(folder, tower):

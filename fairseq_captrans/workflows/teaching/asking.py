@@ -41,7 +41,9 @@ def describe(
     if not places:
         say("warning: the describer is not used, since no photo in a folder of `photos` lacks a caption")
         return [], []
-    valid = {row: place for row, place in enumerate(lesson.valid[:MOST_VALIDATION_PHOTOS]) if place in files}
+    reaches_the_target = named.translator or not named.describes_pivot  # or else there is nothing to score
+    rivals_photos = lesson.valid[:MOST_VALIDATION_PHOTOS] if reaches_the_target else []
+    valid = {row: place for row, place in enumerate(rivals_photos) if place in files}
     needs_examples = not named.describes_pivot and not is_english(language)
     examples = lenders.examples([*places, *valid.values()]) if needs_examples else None
     describer = load_describer(named.describer, language, url=keys.url, examples=examples)

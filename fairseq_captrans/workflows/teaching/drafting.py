@@ -13,6 +13,7 @@ from fairseq_captrans.teachers.lenders import MOST_SENTENCES, NEIGHBOURS, Lender
 from fairseq_captrans.teachers.protocols import Translator
 from fairseq_captrans.teachers.translators import is_chat_model, load_translator
 from fairseq_captrans.workflows.teaching.asking import Captioned, Sentence, describe, in_the_target, translate_surest
+from fairseq_captrans.workflows.teaching.leaks import warn_if_it_saw_held_out_photos
 from fairseq_captrans.workflows.teaching.named_teachers import NamedTeachers
 from fairseq_captrans.workflows.teaching_pairs import TeachingPairs, teaching_pairs
 
@@ -31,6 +32,8 @@ class _Drafting:
 
     def drafts(self) -> Drafts:
         lesson, named, dropped = self._lesson, self._named, self._drafts.dropped
+        for teacher in dict.fromkeys(filter(None, (named.describer, named.translator))):
+            warn_if_it_saw_held_out_photos(teacher, lesson)
         translator = self._load_translator()  # now, so that too few pairs to tune on show before hours of describing
         described, on_valid = (
             describe(named, lesson, self._lenders, dropped["describer"]) if named.describer else ([], [])
