@@ -158,6 +158,33 @@ def test_a_second_correction_replaces_the_first_and_notes_are_not_lost(inputs, t
     assert settings(project)["captions"][-1] == {"de": "corrected.csv"}
 
 
+def test_the_last_correction_can_be_taken_back(inputs, tmp_path):
+    project, header = start(tmp_path / "out", inputs), "image,caption,written_by"
+    untouched = project.corpus.read_text()
+    write_lines(project.corrected, header, "24.png,Ein Wal.,corrected")
+    assert len(settings(start(project.folder, inputs))["captions"]) == 2
+    write_lines(project.corrected, header)
+    assert start(project.folder, inputs).corpus.read_text() == untouched
+
+
+def test_corrections_in_another_column_are_not_put_away_in_silence(inputs, tmp_path, capsys):
+    project, mark = start(tmp_path / "out", inputs), machine_mark("Ein Tier.")
+    write_lines(project.captions, "image,caption,written_by,better", f"24.png,Ein Tier.,{mark},Ein Wal.")
+    start(project.folder, inputs)
+    assert f"no new correction in its column `caption`. It is now in {project.folder}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["corrected.csv", "captions.csv"])
+def test_corrections_do_not_pass_for_those_of_another_language(inputs, tmp_path, name):
+    project = start(tmp_path / "out", inputs._replace(language="ge"))
+    assert settings(start(project.folder, inputs))["target"] == "de"
+    write_lines(project.folder / name, "image,caption,written_by", "24.png,Ein Wal.,corrected")
+    with pytest.raises(UserError, match="corrections in 'de', not 'fr'"):
+        start(project.folder, inputs._replace(language="fr"))
+    project.corpus.write_text(project.corpus.read_text().replace('"de"', '"gsw"').replace("\nde =", "\ngsw ="))
+    assert settings(start(project.folder, inputs._replace(language="gsw")))["captions"][1] == {"gsw": "corrected.csv"}
+
+
 def test_machine_captions_do_not_become_a_persons_by_losing_their_column(inputs, tmp_path):
     project = start(tmp_path / "out", inputs)
     write_lines(project.captions, "image,caption", "24.png,Ein Tier.")

@@ -6,14 +6,16 @@ import hashlib
 import json
 import os
 import re
+import tomllib
 from pathlib import Path
 
 from fairseq_captrans.corpus.config import Corpus, read_corpus
 from fairseq_captrans.corpus.template import corpus_template
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import replacing
+from fairseq_captrans.support.results_file import is_ours
 from fairseq_captrans.vision.encoder_names import resolve_encoder
-from fairseq_captrans.workflows.learning.project import HEADER, Project, Request
+from fairseq_captrans.workflows.learning.project import HEADER, REVIEWED, Project, Request
 
 _CORRECTIONS = r'\n# What you have corrected\.\n\[\[captions\]\]\n[\w-]+ = "(?:corrected\.csv|reviewed/.+)"\n'
 
@@ -38,6 +40,8 @@ def write_corpus(project: Project, wanted: str) -> None:
         return
     stamp, _, body = re.sub(_CORRECTIONS, "", found).partition("\n")
     if not found or stamp == _stamp(body):
+        if found:
+            _check_language(project, tomllib.loads(body)["target"])
         _write(project, f"{_stamp(wanted)}\n{wanted}")
     elif options := _options_that_differ(project.request, read_corpus(project.corpus)):
         problem = f"you have edited this file, and it disagrees with the command about {' and '.join(options)}"
@@ -47,9 +51,30 @@ def write_corpus(project: Project, wanted: str) -> None:
 def name_corrections(project: Project, path: Path) -> None:
     """`path` lies in the project's folder."""
     if not names_file(read_corpus(project.corpus), path):
-        name = json.dumps(path.relative_to(project.folder).as_posix(), ensure_ascii=False)
-        section = f"\n# What you have corrected.\n[[captions]]\n{project.request.language} = {name}\n"
-        _write(project, _read(project) + section)
+        _write(project, _read(project) + _section_of(project, path))
+
+
+def unname_corrections(project: Project, path: Path) -> None:
+    """`prepare` refuses a file without captions. A section that the user has added keys to stays."""
+    found = _read(project)
+    without = re.sub(rf"{re.escape(_section_of(project, path))}(?=(?:\s|#.*\n)*(?:\[|\Z))", "", found)
+    if without != found:
+        _write(project, without)
+
+
+def _section_of(project: Project, corrections: Path) -> str:
+    name = json.dumps(corrections.relative_to(project.folder).as_posix(), ensure_ascii=False)
+    return f"\n# What you have corrected.\n[[captions]]\n{project.request.language} = {name}\n"
+
+
+def _check_language(project: Project, earlier: str) -> None:
+    """The files of corrections do not say their language, and would be read as captions in the new one."""
+    is_edited = project.captions.exists() and not is_ours(project.captions)
+    has_corrections = is_edited or project.corrected.exists() or (project.folder / REVIEWED).exists()
+    if has_corrections and earlier != project.request.language:
+        problem = f"this folder has corrections in {earlier!r}, not {project.request.language!r}"
+        remedy = f"Give -o a new folder. If only the code was wrong, change it throughout {project.corpus}."
+        raise UserError(problem, remedy, project.folder)
 
 
 def _options_that_differ(request: Request, corpus: Corpus) -> list[str]:

@@ -20,7 +20,7 @@ from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import replacing
 from fairseq_captrans.support.progress import say
 from fairseq_captrans.support.results_file import is_ours
-from fairseq_captrans.workflows.learning.corpus_file import name_corrections
+from fairseq_captrans.workflows.learning.corpus_file import name_corrections, unname_corrections
 from fairseq_captrans.workflows.learning.project import REVIEWED, Project
 
 Row = tuple[str, str]  # a photo and its caption
@@ -38,6 +38,8 @@ def keep_corrections(project: Project) -> None:
     for path in (project.corrected, *sorted(project.folder.glob(f"{REVIEWED}/[!.]*.csv"))):
         if path.exists() and _peoples_rows(path, project.request.language):
             name_corrections(project, path)
+        elif path.exists():  # its last row has been taken back
+            unname_corrections(project, path)
 
 
 def reviewed_copy(path: Path, folder: Path) -> Path:
@@ -63,6 +65,8 @@ def _take_from_captions(project: Project) -> None:
         photos = {photo for photo, _ in new}
         _write(project.corrected, [row for row in known if row[0] not in photos or row in found] + new)
         say(f"Your {len(new):,} corrected or accepted captions are now in {project.corrected}.")
+    else:
+        say(f"{project.captions} has no new correction in its column `caption`. It is now in {shelf}.")
     project.captions.rename(shelf / project.captions.name)
 
 

@@ -68,7 +68,7 @@ def _prepare(project: Project, dry_run: bool) -> tuple[Path, Summary]:
             return fresh, summary
         # The run goes last, so that after a kill it still shows that the rest is outdated.
         shelf = project.put_away(project.report, project.bundle, project.data, project.run)
-        say(f"The captions or photos have changed, so a new model is trained. The last one is now in {shelf}.")
+        say(f"Captions, photos or drafts have changed, so a new model is trained. The last one is now in {shelf}.")
     if project.data.exists():  # and is equal, but for where it says that the photos are
         for file in fresh.iterdir():
             file.replace(project.data / file.name)
