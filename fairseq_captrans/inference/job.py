@@ -62,8 +62,12 @@ class CaptionJob:
                 journal.add(photo, caption)
                 done[photo] = caption
             # With no caption at all, the photos' disk may be gone, and earlier results are all that is left of them.
-            if done or not (self.failures or output.exists()):
+            # Where captioned photos are skipped, a repeated job meets only the unsure ones, which give no row either.
+            has_news = any(map(self._is_sure, done.values())) if self._skip_captioned else bool(done)
+            if has_news or not (self.failures or output.exists()):
                 self._write(done, output, overwrite)
+            else:
+                self._tell_of_unsure(len(done))
             if self.failures:
                 self._list_failures(failures_file, overwrite)
             else:
@@ -94,8 +98,11 @@ class CaptionJob:
                 yield str(photo), caption
             else:
                 unsure += 1
-        if unsure:
-            say(f"{unsure:,} photos have a confidence below {self._min_confidence:g}, and are left for review.")
+        self._tell_of_unsure(unsure)
+
+    def _tell_of_unsure(self, count: int) -> None:
+        if count:
+            say(f"{count:,} photos have a confidence below {self._min_confidence:g}, and are left for review.")
             say("To write their captions in a browser: captrans review PHOTO_DIR -o FILE.csv --lang CODE")
 
     def _without_a_caption(self, photos: list[Path]) -> list[Path]:

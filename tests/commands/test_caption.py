@@ -129,6 +129,19 @@ def test_unsure_photos_get_no_row_and_no_sidecar_whatever_the_format(photos, cap
     assert "69 photos were captioned earlier" in result.stderr
 
 
+def test_repeating_a_job_that_has_only_unsure_photos_left_keeps_its_results(photos, captrans):
+    lines = captrans("caption", RUN, "photos", "--format", "jsonl").stdout.splitlines()
+    least = sorted(json.loads(line)["confidence"] for line in lines)[40]
+    command = ("caption", RUN, "photos", "--sidecar", "txt", "-o", "out.jsonl", "--min-confidence")
+    captrans(*command, least, "--skip-captioned")
+    first = Path("out.jsonl").read_text()
+    result = captrans(*command, least, "--skip-captioned")
+    assert Path("out.jsonl").read_text() == first != ""
+    assert "have a confidence below" in result.stderr
+    captrans(*command, 1)  # this judges every photo, so the earlier rows are out of date
+    assert Path("out.jsonl").read_text() == ""
+
+
 @pytest.mark.parametrize(
     ("text", "cell"),
     [
