@@ -69,7 +69,8 @@ class Confidence:
                 log_odds += FIT_WEIGHT * ((photos * sentences).sum(axis=1) - scale.even_fit)
             oddness = (photos @ self._not_photos.T).max(axis=1)
             is_photo = _sigmoid((scale.not_a_photo - oddness) / scale.not_a_photo_width)
-        values = (_sigmoid(log_odds) * is_photo).tolist()
+        has_words = [any(map(str.isalnum, own.caption)) for own in captions]  # saying nothing costs the search little
+        values = (_sigmoid(log_odds) * is_photo * has_words).tolist()
         return [replace(own, confidence=round(value, 4)) for own, value in zip(captions, values, strict=True)]
 
     def _sentences(self, captions: Sequence[Caption]) -> np.ndarray | None:
@@ -78,7 +79,7 @@ class Confidence:
         if self._uses_tower and (by_pivot or self._reads_captions):
             try:
                 return self._read([(own.pivot or "") if by_pivot else own.caption for own in captions])
-            except UserError as error:
+            except (UserError, OSError) as error:  # such as a read-only cache that has only the image tower
                 self._uses_tower = False
                 say(f"warning: confidence does without the text tower, and says less: {error}")
         return None

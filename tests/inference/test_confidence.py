@@ -67,9 +67,17 @@ def test_a_page_of_text_is_doubted_without_the_tower(read):
     assert page < 0.01 < photo
 
 
-def test_a_tower_that_cannot_be_loaded_is_named_once_and_done_without(monkeypatch, capsys):
+@pytest.mark.parametrize("encoder", ["siglip", "dinov2"])
+def test_a_caption_without_a_word_has_no_confidence(read, encoder):
+    captions = [said(text, "dog", nats=1) for text in ("", ".", "狗。")]
+    empty, stop, word = judged(captions, [DOG_PHOTO] * 3, encoder=encoder)
+    assert empty == stop == 0 < word
+
+
+@pytest.mark.parametrize("error", [UserError("cannot load it", "Go online."), PermissionError(13, "cannot load it")])
+def test_a_tower_that_cannot_be_loaded_is_named_once_and_done_without(monkeypatch, capsys, error):
     def offline(self, sentences):
-        raise UserError("cannot load it", "Check the connection.")
+        raise error
 
     monkeypatch.setattr(TextTower, "read", offline)
     judge = Confidence("siglip", "de", "en", text_tower=True)
