@@ -32,11 +32,12 @@ class Validation(NamedTuple):
     photos: list[Photo]
     references: list[list[str]]
     language: str
+    letters: str = ""
 
     def ciders(self, captions: list[str]) -> list[float]:
         """Of the first photos. Words are weighed by the references of all, so that a part compares with the whole."""
         unasked = [""] * (len(self.photos) - len(captions))
-        return photo_ciders(captions + unasked, self.references, self.language)[: len(captions)]
+        return photo_ciders(captions + unasked, self.references, self.language, self.letters)[: len(captions)]
 
 
 class Point(NamedTuple):
@@ -54,7 +55,8 @@ def validation_of(trained: TrainedModel, photos: dict[str, Photo]) -> Validation
     names = read_references(data.path, table)["photos"]
     if missing := [name for name in names if name not in photos]:
         raise SystemExit(f"{missing[0]} is not among --photos. Give the folders that the corpus has.")
-    return Validation([photos[name] for name in names], data.references(table, trained.role), trained.language)
+    references, letters = data.references(table, trained.role), data.manifest.letters_of(trained.role)
+    return Validation([photos[name] for name in names], references, trained.language, letters)
 
 
 def rate_of(caption: Callable[[Sequence[Photo]], object], photos: Sequence[Photo]) -> float:
@@ -125,9 +127,11 @@ def main() -> None:
     arguments = parser.parse_args()
 
     photos, points = {photo.name: photo for photo in find_photos(arguments.photos)}, []
+    have_own_names = len({run.name for run in arguments.runs}) == len(arguments.runs)  # all of `learn`'s are "run"
     for run in arguments.runs:
         valid = validation_of(trained := load_model(run), photos)
-        points += [run_point(run.name, trained, valid, precision) for precision in arguments.precision]
+        name = run.name if have_own_names else str(run)
+        points += [run_point(name, trained, valid, precision) for precision in arguments.precision]
     if arguments.describer:
         points.append(describer_point(arguments.describer, valid, arguments.described))
     print(as_table(points))
