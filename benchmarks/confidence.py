@@ -41,9 +41,8 @@ def measure(model: Path, split: str, data_path: Path | None, odd: dict[str, list
     data = DataFolder(find_data(data_path, trained.data))
     table = data.held_out_table(split, trained.model.stream(trained.model.cfg))
     photos = data.photos(table)
-    features = [photos[row].float().numpy() for row in range(len(photos))] + [
-        one for own in odd.values() for one in own
-    ]
+    features = [photos[row].float().numpy() for row in range(len(photos))]
+    features += [one for own in odd.values() for one in own]
     captions = Captioner(trained).caption(features)
     texts, letters = [own.caption for own in captions[: len(photos)]], data.manifest.letters_of(trained.role)
     ciders = np.array(photo_ciders(texts, data.references(table, trained.role), trained.language, letters))

@@ -72,7 +72,8 @@ class FeatureCache:
 
     def encode(self, photos: Iterable[Photo], encoder: Callable[[], Encoder]) -> Iterator[Regions | UserError]:
         """For each photo in order. `encoder` is called only if one is new, and what it makes is kept."""
-        in_turn, ahead = tee((photo, digest, bool(digest and self.get(digest))) for photo, digest in _digested(photos))
+        digested = ((photo, digest_if_readable(photo)) for photo in photos)
+        in_turn, ahead = tee((photo, digest, bool(digest and self.get(digest))) for photo, digest in digested)
 
         def encode_new() -> Iterator[tuple[Photo, Regions | UserError]]:
             yield from encode_regions(encoder(), (photo for photo, _, is_known in ahead if not is_known))
@@ -102,7 +103,3 @@ def digest_if_readable(photo: Photo) -> str | None:
         with suppress(UserError):
             return content_digest(photo)
     return None
-
-
-def _digested(photos: Iterable[Photo]) -> Iterator[tuple[Photo, str | None]]:
-    return ((photo, digest_if_readable(photo)) for photo in photos)

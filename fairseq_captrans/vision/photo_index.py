@@ -65,9 +65,9 @@ class PhotoIndex:
         bare = name.rpartition("/")[2]
         near = (self.names[place] for place in self._namesakes(bare))
         other = next((own for own in near if parse_name(own).suffix in (parse_name(bare).suffix, "")), None)
-        return f" ({other!r} lies in another folder. If it is the same photo, take the folder out of the name)" * bool(
-            other
-        )
+        if not other:
+            return ""
+        return f" ({other!r} lies in another folder. If it is the same photo, take the folder out of the name)"
 
     def has_folder(self, name: str) -> bool:
         return name.casefold() in self._folders
