@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from fairseq_captrans.corpus.catalog import Catalog
 from fairseq_captrans.corpus.config import Corpus
 from fairseq_captrans.corpus.tokenize import PlacedRow
-from fairseq_captrans.formats.authorship import WRITTEN_BY, machine_mark
-from fairseq_captrans.stored.manifest import CAPTIONS_OF, DRAFTS, TEACHERS, TEACHERS_ON_VALID, TRANSLATED_CAPTIONS
-from fairseq_captrans.stored.teachers import Author
+from fairseq_captrans.formats.authorship import WRITTEN_BY, Author, machine_mark
+from fairseq_captrans.stored.manifest import CAPTIONS_OF, DRAFTS, TEACHERS_ON_VALID, TRANSLATED_CAPTIONS
 from fairseq_captrans.support.files import write_json
 
 
@@ -35,16 +34,11 @@ class Drafts:
         tables: dict[str, list[PlacedRow]] = defaultdict(list)
         for row in self.rows:
             table = TRANSLATED_CAPTIONS if row.language == corpus.target else CAPTIONS_OF["pivot"]
-            tables[table].append((row.place, (row.text,)))
+            tables[table].append((row.place, (row.text,), ()))
         return dict(tables)
-
-    def credits(self) -> list[dict[str, str | int | None]]:
-        counts = Counter(author for row in self.rows for author in row.authors)
-        return [asdict(author) | {"rows": rows} for author, rows in counts.items()]
 
     def write(self, folder: Path, catalog: Catalog) -> None:
         if self.rows:
-            write_json(folder / TEACHERS, {"teachers": self.credits()})
             with (folder / DRAFTS).open("w", encoding="utf-8", errors="surrogateescape") as file:
                 for place, language, text, authors in self.rows:
                     line = {"image": catalog.names[place], "language": language, "caption": text}

@@ -15,6 +15,7 @@ from fairseq_captrans.corpus.adoption import adopt
 from fairseq_captrans.corpus.binarize import BinaryText, binarize, write_indexes
 from fairseq_captrans.corpus.catalog import Catalog, build_catalog
 from fairseq_captrans.corpus.config import Corpus, read_corpus
+from fairseq_captrans.corpus.credits import credits_of
 from fairseq_captrans.corpus.drafts import Drafts
 from fairseq_captrans.corpus.fingerprint import fingerprint_of
 from fairseq_captrans.corpus.held_out import HeldOut, HeldOutSet
@@ -29,6 +30,7 @@ from fairseq_captrans.stored.manifest import (
     CAPTION_TABLES,
     FILE_NAME,
     PHOTO_FOLDERS,
+    TEACHERS,
     VALID_TRANSLATIONS,
     DataTable,
     Manifest,
@@ -69,6 +71,9 @@ def prepare(
         drafts.write(folder, catalog)
 
         text = TrainingText(lesson, drafts, folder)
+        credits = credits_of(drafts, text.tables.values())
+        if credits["teachers"] or drafts.rows:
+            write_json(folder / TEACHERS, credits)
         words = text.tables | {name: _tokenize(corpus, held, folder / name) for name, held in held_out.sets.items()}
         languages = (corpus.pivot, corpus.target)
         sizes = {
@@ -93,7 +98,7 @@ def prepare(
         longest = {code: max((int(part.sizes.max()) - 1 for part in captions[code]), default=0) for code in captions}
         ratio = _length_ratio(corpus, binary)
         fingerprint = fingerprint_of(corpus, catalog, folder, output)
-        report = summary.summarize(lesson, drafts, words, binary, sizes, text.coverage)
+        report = summary.summarize(lesson, drafts, credits["teachers"], words, binary, sizes, text.coverage)
         write_json(folder / summary.FILE_NAME, report)
         write_json(folder / PHOTO_FOLDERS, _photo_folders(corpus))
         stores = [f"features{number}.h5" for number in range(len(catalog.stores))]
@@ -130,7 +135,7 @@ def _photo_folders(corpus: Corpus) -> list[str]:
 def _tokenize(corpus: Corpus, held: HeldOutSet, prefix: Path) -> Tokenized:
     """The table of a held-out set has each row's first reference. No limit on length applies."""
     table = Tokenized.at(prefix, held.languages)
-    rows = [(key, tuple(texts[code][0] for code in held.languages)) for key, texts in held.rows.items()]
+    rows = [(key, tuple(texts[code][0] for code in held.languages), ()) for key, texts in held.rows.items()]
     table.add(rows, Rules(mode=corpus.text, letters=corpus.letters))
     return table
 

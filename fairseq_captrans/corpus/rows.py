@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 from fairseq_captrans.corpus.config import Section
 from fairseq_captrans.corpus.data_bin import read_data_bin
+from fairseq_captrans.formats.authorship import Author
 from fairseq_captrans.formats.caption import CaptionRow, ReadingNotes
 from fairseq_captrans.formats.caption_json import find_line
 from fairseq_captrans.formats.captions import names_its_photos, read_captions
 from fairseq_captrans.formats.lines import read_aligned, read_lines
 from fairseq_captrans.formats.pairs import Pair, read_pairs
 from fairseq_captrans.formats.source_file import SourceFile
+from fairseq_captrans.stored.manifest import TRANSLATED_CAPTIONS
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.text.detokenize import detokenizer
 from fairseq_captrans.text.words import base_language
@@ -32,6 +34,7 @@ class CorpusRow(NamedTuple):
     texts: tuple[str, ...]
     line: int | None
     by_machine: bool = False  # any of its texts
+    teachers: tuple[Author | None, ...] = ()  # of its machine texts in caption files; None if the file does not say
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,7 @@ class AlignedFiles:
 
     def _named_rows(self, notes: ReadingNotes) -> Iterator[CorpusRow]:
         if len(self.files) == 1:
-            yield from (CorpusRow(own.photo, (own.text,), own.line, own.by_machine) for own in self._captions(0, notes))
+            yield from map(self._row_of, self._captions(0, notes))
             return
         # Triplets: a photo's n-th caption in one language translates its n-th in the other.
         pivots, targets = defaultdict[str, list[CaptionRow]](list), defaultdict[str, list[CaptionRow]](list)
@@ -149,7 +152,13 @@ class AlignedFiles:
                     first.line or find_line(file, photo),
                 )
             for pivot, target in zip(pivots[photo], _in_order_of(pivots[photo], targets[photo]), strict=True):
-                yield CorpusRow(photo, (pivot.text, target.text), pivot.line, pivot.by_machine or target.by_machine)
+                yield self._row_of(pivot, target)
+
+    def _row_of(self, *sides: CaptionRow) -> CorpusRow:
+        """A row of [[translated_captions]] is trained on as machine text, even after a correction."""
+        teachers = tuple(side.teacher for side in sides if side.by_machine or self.kind == TRANSLATED_CAPTIONS)
+        texts, by_machine = tuple(side.text for side in sides), any(side.by_machine for side in sides)
+        return CorpusRow(sides[0].photo, texts, sides[0].line, by_machine, teachers)
 
     def _listed_rows(self, images: SourceFile, notes: ReadingNotes) -> Iterator[CorpusRow]:
         """Beside files that name their photos, a list chooses among them."""

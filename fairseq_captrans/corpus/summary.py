@@ -21,6 +21,7 @@ Summary = dict[str, Any]
 def summarize(
     lesson: Lesson,
     drafts: Drafts,
+    teachers: list[dict[str, Any]],
     tables: dict[str, Tokenized],
     binary: dict[str, dict[str, BinaryText]],
     vocabulary_sizes: dict[str, int],
@@ -51,7 +52,7 @@ def summarize(
             "with_drafts": len({row.place for row in drafts.rows} & set(lesson.uncaptioned)),
             "dropped": dict(lesson.left_out),
         },
-        "teachers": drafts.credits(),
+        "teachers": teachers,
         "dropped_drafts": {role: dict(+reasons) for role, reasons in drafts.dropped.items()},
         "tables": {
             name: {
@@ -93,9 +94,10 @@ def _teaching(summary: Summary) -> list[str]:
     if photos or fates.get("dropped"):
         lines += [f"{'uncaptioned photos':<20}{photos:>10,} kept, of which {fates['with_drafts']:,} got captions"]
         lines += [f"{count:>30,} dropped: {reason}" for reason, count in fates["dropped"].items()]
+    by_role = dict(summary.get("dropped_drafts", {}))
     for teacher in summary.get("teachers", []):
         lines += [f"{teacher['role']:<20}{teacher['rows']:>10,} captions, from {teacher['name']}"]
-        dropped = summary["dropped_drafts"].get(teacher["role"], {})
+        dropped = by_role.pop(teacher["role"], {})  # the teachers of drafts come before those of files
         lines += [f"{count:>30,} dropped: {reason}" for reason, count in dropped.items()]
     return lines
 

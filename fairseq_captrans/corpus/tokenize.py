@@ -12,13 +12,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fairseq_captrans.corpus.pair_filter import PairFilter
+from fairseq_captrans.formats.authorship import Author
 from fairseq_captrans.support.parallel import chunks, map_on_every_core
 from fairseq_captrans.text.words import TextMode, count_words, is_chinese, plain_words, split_words, without_leftovers
 
 ROWS_PER_CHUNK = 4000
 NO_PHOTO = -1
 
-PlacedRow = tuple[int, tuple[str, ...]]  # the place of the photo, and a text for each language
+Teachers = tuple[Author | None, ...]  # None for one whom a user's file does not name
+PlacedRow = tuple[int, tuple[str, ...], Teachers]  # the place of the photo, and a text for each language
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +36,7 @@ class _Kept(NamedTuple):
     photo: int
     lines: tuple[str, ...]  # the words of each language
     plain: tuple[str, ...]
+    teachers: Teachers
 
 
 @dataclass
@@ -44,6 +47,7 @@ class Tokenized:
     photos: array[int] = field(default_factory=lambda: array("q"))
     dropped: Counter[str] = field(default_factory=Counter)  # by reason
     held_out_sentences: int = 0
+    teachers: Counter[Author | None] = field(default_factory=Counter)  # with the rows kept of each
     _seen: set[int] = field(default_factory=set)
 
     @classmethod
@@ -64,6 +68,7 @@ class Tokenized:
             if rules.pair_filter:
                 kept = list(self._without_repeats(kept, counts))
             self.photos.extend(row.photo for row in kept)
+            self.teachers.update(teacher for row in kept for teacher in row.teachers)
             self.held_out_sentences += sum(not held_out.isdisjoint(row.plain) for row in kept)
             for side, path in enumerate(self.files.values()):
                 with path.open("a", encoding="utf-8", newline="\n") as file:
@@ -99,14 +104,14 @@ def _tokenize_chunk(
 ) -> tuple[list[_Kept], Counter[str], list[Counter[str]]]:
     kept, dropped = [], Counter[str]()
     letters = [rules.letters.get(language, "") for language in languages]
-    for photo, texts in rows:
+    for photo, texts, teachers in rows:
         lines = plain = tuple(map(plain_line, texts, languages, letters))
         if reason := _reason_to_drop(plain, rules):
             dropped[reason] += 1
             continue
         if rules.mode == "natural" or any(map(is_chinese, languages)):
             lines = tuple(map(" ".join, map(split_words, texts, languages, repeat(rules.mode), letters)))
-        kept.append(_Kept(photo, lines, plain))
+        kept.append(_Kept(photo, lines, plain, teachers))
     return kept, dropped, [Counter(" ".join(row.lines[side] for row in kept).split()) for side in range(len(languages))]
 
 

@@ -96,7 +96,8 @@ class TrainingText:
             elif place != NO_PHOTO and holds_photo(place):
                 table.dropped["the photo is held out"] += 1
             else:
-                yield place, row.texts
+                is_machine_text = row.by_machine or source.kind == TRANSLATED_CAPTIONS
+                yield place, row.texts, row.teachers or ((None,) if is_machine_text else ())
 
     def _pair_filter(self, source: AlignedFiles) -> PairFilter | None:
         def captions(language: str) -> list[str]:

@@ -12,8 +12,7 @@ import yaml
 from fairseq_captrans.evaluation.comparison_formats import as_markdown_text
 from fairseq_captrans.evaluation.held_out import Evaluation
 from fairseq_captrans.inference.trained import TrainedModel
-from fairseq_captrans.stored.manifest import TRANSLATED_CAPTIONS
-from fairseq_captrans.stored.teachers import read_teachers
+from fairseq_captrans.stored.teachers import has_unnamed_teacher, read_teachers
 from fairseq_captrans.support.release import release
 from fairseq_captrans.text.words import base_language
 from fairseq_captrans.vision.encoder_names import is_imported, source_of
@@ -59,7 +58,7 @@ def model_card(
         rows={kind: manifest.rows(table) for table, kind in _TABLES.items() if manifest.rows(table)},
         teachers=read_teachers(trained.text.path),
         deeds=_DEEDS,
-        translated=manifest.rows(TRANSLATED_CAPTIONS),
+        unnamed_teacher=has_unnamed_teacher(trained.text.path, trained.data),
         words=len(trained.text.dictionaries[trained.role]),
         origins=[origin for origin in origins if origin["record"]],
         cfg=cfg,

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fairseq_captrans.formats.authorship import Author
 from fairseq_captrans.formats.source_file import Column
 
 # Why a row gave no caption.
@@ -21,6 +22,7 @@ class CaptionRow(NamedTuple):
     number: str | None = None  # the 0 of "7.jpg#0"
     by_machine: bool = False
     language: tuple[str, ...] = ()  # in a file that says so for each row: perhaps both a name and a code
+    teacher: Author | None = None  # who first wrote it, though a person may have corrected it since
 
     @property
     def has_only_an_id(self) -> bool:

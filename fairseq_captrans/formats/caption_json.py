@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from fairseq_captrans.formats.authorship import WRITTEN_BY, is_by_machine
+from fairseq_captrans.formats.authorship import TEACHER, WRITTEN_BY, as_author, is_by_machine
 from fairseq_captrans.formats.caption import EMPTY, CaptionRow, ReadingNotes
 from fairseq_captrans.formats.headers import (
     chosen_columns,
@@ -220,7 +220,8 @@ def _by_keys(
                 _photo(file, record, photo_key, line),
                 is_by_machine(text, str(record.get(WRITTEN_BY)), key),
             )
-            yield CaptionRow(photo, text, line, photo_id, split, by_machine=by_machine, language=said)
+            teacher = None if key == "pivot" else as_author(record.get(TEACHER))  # a translator was given the pivot
+            yield CaptionRow(photo, text, line, photo_id, split, by_machine=by_machine, language=said, teacher=teacher)
 
 
 def _photo(file: SourceFile, record: dict[str, Any], key: str, line: int | None) -> str:

@@ -16,7 +16,7 @@ from fairseq_captrans.recipes.methods import plan, possible_methods
 from fairseq_captrans.recipes.stages import Settings, Stage
 from fairseq_captrans.stored import seen_photos
 from fairseq_captrans.stored.data_files import check_data
-from fairseq_captrans.stored.manifest import TEACHERS, Manifest, read_manifest
+from fairseq_captrans.stored.manifest import DRAFTS, Manifest, read_manifest
 from fairseq_captrans.stored.run_folder import (
     BEST_CHECKPOINT,
     EXTENDED_DATA,
@@ -114,7 +114,7 @@ def _announce(data: Path, manifest: Manifest, settings: Settings, stages: list[S
     say(f"training {settings.method}; the methods that this data allows: {', '.join(possible_methods(manifest))}")
     if not same_flags(stages, planned_today(data, manifest, settings)):
         say("this run keeps the stages and defaults that it began with; a run in a new folder would have today's")
-    has_pivot_captions = PHOTO_TO_PIVOT.is_in(manifest) or TEACHERS in manifest.files
+    has_pivot_captions = PHOTO_TO_PIVOT.is_in(manifest) or DRAFTS in manifest.files
     if settings.method == "auto" and manifest.rows("translations") and not has_pivot_captions:
         say("warning: no stage learns from [[translations]], which help beside pivot captions or [[uncaptioned]]")
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 
-from fairseq_captrans.formats.authorship import WRITTEN_BY, machine_mark
+from fairseq_captrans.formats.authorship import TEACHER, WRITTEN_BY, Author, machine_mark
 from fairseq_captrans.formats.output import as_field
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.progress import say
@@ -25,7 +26,9 @@ def describe_into(output: Path | None, describer: Describer, photos: list[Path],
         check_replaceable(output, overwrite=overwrite)
     drafts = list(zip(photos, describe_all(describer, [Photo(photo) for photo in photos]), strict=True))
     failures = {photo: draft.fault for photo, draft in drafts if draft.fault}
-    if lines := [_line(photo, draft) for photo, draft in drafts if not draft.fault]:  # or else keep earlier results
+    teacher = Author("describer", *describer.credit)
+    lines = [_line(photo, draft, teacher) for photo, draft in drafts if not draft.fault]
+    if lines:  # or else keep earlier results
         with results_file(output, overwrite=overwrite) as file:
             file.writelines(lines)
 
@@ -43,7 +46,8 @@ def describe_into(output: Path | None, describer: Describer, photos: list[Path],
     return len(failures)
 
 
-def _line(photo: Path, draft: Draft) -> str:
-    fields = {"image": str(photo), "caption": draft.text, "score": draft.score, WRITTEN_BY: machine_mark(draft.text)}
+def _line(photo: Path, draft: Draft, teacher: Author) -> str:
+    authorship = {WRITTEN_BY: machine_mark(draft.text), TEACHER: asdict(teacher)}
+    fields = {"image": str(photo), "caption": draft.text, "score": draft.score, **authorship}
     # A file's name may hold bytes that are no UTF-8. They become escapes, which JSON reads back as they were.
     return json.dumps(fields, ensure_ascii=False).encode(errors="backslashreplace").decode() + "\n"

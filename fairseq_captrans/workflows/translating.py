@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from fairseq_captrans.corpus.config import Corpus, read_corpus
 from fairseq_captrans.corpus.rows import CorpusRow, sources
-from fairseq_captrans.formats.authorship import WRITTEN_BY, machine_mark
+from fairseq_captrans.formats.authorship import TEACHER, WRITTEN_BY, Author, machine_mark
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.progress import say
 from fairseq_captrans.teachers.cache import checked_faults, in_words, translate_all
@@ -39,9 +40,10 @@ def translate_captions(
     drafts = translate_all(translator, [row.texts[0] for row in rows])
     if faults := checked_faults(drafts, "translator", teacher):
         say(f"warning: {faults.total():,} captions have no translation ({in_words(faults)})")
+    author = Author("translator", *translator.credit)
     return [
         {"image": rows[n].photo, "caption": drafts[n].text, "pivot": rows[n].texts[0], "score": drafts[n].score}
-        | {WRITTEN_BY: machine_mark(drafts[n].text)}
+        | {WRITTEN_BY: machine_mark(drafts[n].text), TEACHER: asdict(author)}
         for n in surest(drafts, keep)
     ]
 

@@ -66,10 +66,18 @@ def test_teachers_are_named_with_their_licences_and_stay_text(card):
     assert "unnamed" not in text
 
 
-@pytest.mark.parametrize("teachers", [None, [teacher("describer", "org/model", "mit", 5)]])
+@pytest.mark.parametrize("credited", [0, 5])
 @pytest.mark.slow
-def test_translations_without_a_list_of_teachers_are_said_to_be_an_unnamed_ones(card, teachers):
-    assert ("Machine text of an unnamed teacher" in card(teachers, translated=16)) == (teachers is None)
+def test_translations_that_no_teacher_accounts_for_are_said_to_be_an_unnamed_ones(card, credited):
+    text = card([teacher("describer", "org/model", "mit", credited)] if credited else None, translated=16)
+    assert "\n\n**Machine text of an unnamed teacher" in text
+    assert ("org/model" in text) == bool(credited)
+
+
+def test_unnamed_machine_text_in_the_pivot_is_found_in_the_data(card, data):
+    summary = json.loads((data / "summary.json").read_text())
+    (data / "summary.json").write_text(json.dumps(summary | {"machine_text": {"pivot_captions": 1}}))
+    assert "Machine text of an unnamed teacher" in card()
 
 
 def test_a_damaged_list_of_teachers_is_not_passed_over(card):

@@ -51,6 +51,7 @@ def test_each_photo_gets_its_own_caption_marked_as_a_machines_and_is_asked_for_o
         (str(photo), f"A wall {photo.stem} bricks wide.") for photo in photos
     ]
     assert all(is_by_machine(line["caption"], line["written_by"]) for line in lines)
+    assert all(line["teacher"] == {"role": "describer", "name": "small", "licence": None} for line in lines)
     assert describe().lines == lines
     assert [(request.path, request.body["model"]) for request in server.requests] == [
         ("/v1/chat/completions", "small")

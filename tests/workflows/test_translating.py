@@ -4,8 +4,9 @@ from types import SimpleNamespace
 import pytest
 
 from fairseq_captrans.corpus.config import read_corpus
+from fairseq_captrans.stored.teachers import CreditedTeacher, read_teachers
 from fairseq_captrans.support.errors import UserError
-from fairseq_captrans.teachers.protocols import Draft
+from fairseq_captrans.teachers.protocols import Credit, Draft
 from fairseq_captrans.workflows import translating
 from fairseq_captrans.workflows.teaching_pairs import read_teaching_pairs
 from tests.corpus.conftest import SECTIONS
@@ -24,7 +25,7 @@ def asked(monkeypatch):
         sentences.extend(batch)
         return [Draft(*GERMAN[sentence]) for sentence in batch]
 
-    teacher = SimpleNamespace(translate=translate, identity="a dictionary")
+    teacher = SimpleNamespace(translate=translate, identity="a dictionary", credit=Credit("some/model", "mit"))
     monkeypatch.setattr(translating, "load_translator", lambda *_, **__: teacher)
     monkeypatch.setattr(translating, "is_chat_model", lambda _: False)
     return sentences
@@ -40,6 +41,7 @@ def test_the_surest_translations_become_a_table_of_their_own_with_their_words(pr
     assert project.prepare()["train"] == {"triplets": 3, "captions": 3, "translations": 3, "translated_captions": 2}
     assert project.sentences("translated_captions", "target") == ["Ein Vogel singt.", "Ein Pferd."]
     assert project.photo_names("translated_captions") == ["3.png", "4.png"]
+    assert read_teachers(project.data) == [CreditedTeacher("translator", "some/model", "mit", 2)]
 
     again = captrans(*command, "--keep", 1).stdout.splitlines()
     assert [json.loads(line)["pivot"] for line in again] == list(GERMAN)
