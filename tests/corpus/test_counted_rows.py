@@ -101,7 +101,8 @@ def drafts(project):
     for number, row in enumerate(rows):
         write_photo(project.folder / "photos" / row[0], number)
         row[1] = f"Richtig {number}" if number < 5 else row[1]
-    rows[5][-1], rows[6][-1] = "accepted", ""
+    mark = header.index("written_by")
+    rows[5][mark], rows[6][mark] = "accepted", ""
     project.write("drafts.csv", *map(";".join, [header, *rows]))
 
 
