@@ -122,6 +122,7 @@ def _auto(build: StageBuilder) -> list[Stage]:
         stages.append(_captioner(build))
         if PIVOT_TO_TARGET.is_in(manifest) and not manifest.rows(TRANSLATED_CAPTIONS):
             stages += [_translator(build), replace(_joined_parts(build), competes=True)]
+            stages += [_adapted(build)] if _adapts(build) else []
         if PHOTO_TO_TARGET.is_in(manifest):
             stages.append(replace(_in_target(build, "direct", preset.direct, FROM_CAPTIONER), continues=True))
     elif PHOTO_TO_TARGET.is_in(manifest):
@@ -135,6 +136,22 @@ def _auto(build: StageBuilder) -> list[Stage]:
         return _in_the_usual_order(stages, photos)
     captioners = tuple(stage.name for stage in stages if stage.competes and stage.learns)
     return stages + _rewarded(build, captioners)
+
+
+def _adapts(build: StageBuilder) -> bool:
+    """Most target captions have no pivot, so the translator has learnt little of their wording."""
+    manifest = build.manifest
+    has_pipeline = _has_pivot_captioner(manifest) and PIVOT_TO_TARGET.is_in(manifest)
+    lack_pivots = manifest.rows(CAPTIONS_OF["target"]) > manifest.rows("triplets")
+    return build.settings.method == "auto" and has_pipeline and lack_pivots and not manifest.rows(TRANSLATED_CAPTIONS)
+
+
+def _adapted(build: StageBuilder) -> Stage:
+    """The translator learns each target caption from the captioner's likeliest pivot for its photo."""
+    paired = Options(criterion="marginal_likelihood", marginal_pivots=1, marginal_choice="search")
+    options, holds = _both_parts(build) | _search(build) | paired, ("marginal", "pivot", "several losses")
+    training = build.preset.adapted
+    return build.training("adapted", PHOTO_TO_TARGET, training, options, holds=holds, starts=BOTH_PARTS, competes=True)
 
 
 def _unscored(build: StageBuilder) -> list[Stage]:
@@ -157,7 +174,7 @@ def _in_the_usual_order(stages: list[Stage], photos: int) -> list[Stage]:
 
 def _rewarded(build: StageBuilder, captioners: tuple[str, ...]) -> list[Stage]:
     """The reward narrows a model's wording, so it competes only when blended with a captioner that never had it."""
-    preset, (options, teacher) = build.preset, _translated_captions(build.manifest)
+    preset, (options, teacher) = build.preset, _translated_captions(build)
     starts, reward = {"captioner": captioners} | teacher, options | Options(criterion="self_critical")
     rewarded = _in_target(build, "self-critical", preset.self_critical, starts, reward, holds=("reward",))
     starts = {"captioner": (rewarded.name,), "blend": ("direct",) if "direct" in captioners else captioners} | teacher
@@ -167,7 +184,7 @@ def _rewarded(build: StageBuilder, captioners: tuple[str, ...]) -> list[Stage]:
 
 def _students(build: StageBuilder) -> list[Stage]:
     """A target captioner learns from translated captions and real ones, then from the real ones alone."""
-    options, teacher = _translated_captions(build.manifest)
+    options, teacher = _translated_captions(build)
     start = FROM_CAPTIONER if _has_pivot_captioner(build.manifest) else {}
     stages = [replace(_in_target(build, "student", build.preset.student, start | teacher, options), continues=True)]
     if PHOTO_TO_TARGET.is_in(build.manifest):
@@ -175,11 +192,12 @@ def _students(build: StageBuilder) -> list[Stage]:
     return stages
 
 
-def _translated_captions(manifest: Manifest) -> tuple[Options, Starts]:
+def _translated_captions(build: StageBuilder) -> tuple[Options, Starts]:
     """What makes a stage learn from them too, if there are any. The user's own prevail over the translator's."""
-    if manifest.rows(TRANSLATED_CAPTIONS):
+    if build.manifest.rows(TRANSLATED_CAPTIONS):
         return Options(use_translated_captions=True), {}
-    return Options(), {} if _lacking_for_a_student(manifest) else {"teacher": ("translator",)}
+    teachers = ("pipeline", "adapted") if _adapts(build) else ("translator",)
+    return Options(), {} if _lacking_for_a_student(build.manifest) else {"teacher": teachers}
 
 
 def _in_target(
@@ -228,7 +246,7 @@ def _both_parts(build: StageBuilder) -> Options:
 
 def _pair_choice(build: StageBuilder) -> Options:
     triplets = build.manifest.rows("triplets")
-    if not build.preset.favour_captions or not triplets:
+    if not build.preset.favour_captions or not (triplets or _adapts(build)):
         return Options()
     pairs = max(FEWEST_PAIRS, PAIRS_PER_TRIPLET * triplets)
     return Options(max_translation_pairs=pairs, triplet_repeats=TRIPLET_REPEATS)

@@ -79,6 +79,8 @@ class Options:
     caption_weight: float | None = None
     cycle_weight: float | None = None
     target_tie_weight: float | None = None
+    marginal_pivots: int | None = None
+    marginal_choice: str | None = None
 
     optimizer: str | None = None
     lr: float | None = None

@@ -32,6 +32,7 @@ class Preset:
     finish: Training
     self_critical: Training
     marginal: Training
+    adapted: Training
     captioner_shape: Options = Options()
     translator_shape: Options = Options()
     dual_shape: Options = Options()
@@ -112,6 +113,7 @@ _DEFAULT = Preset(
     finish=Training(2, 2e-4, 32),
     self_critical=Training(2, 3e-4, 16, epoch_share=0.1),
     marginal=Training(2, 3e-4, 32),
+    adapted=Training(2, 1e-3, 32),
     captioner_shape=_captioner(384, 0.4) | Options(captioner_feature_dropout=0.25),
     translator_shape=_translator(256, 0.25),
     dual_shape=_dual(256, 0.3) | Options(dual_feature_dropout=0.25),
@@ -134,6 +136,7 @@ _DEFAULT = Preset(
         "translator": {
             "translator_shape": _transformer_translator(256, 2, 0.1),
             "translator": Training(7, 1.5e-3, 64, min_updates=1200, warm_up_share=0.1),
+            "adapted": Training(2, 5e-4, 32, warm_up_share=0.1),
             "ties": Training(2, 5e-4, 64, min_updates=400, warm_up_share=0.1),
         },
     },
@@ -150,12 +153,13 @@ PRESETS = {
         dual=Training(50, 4e-4, 32),
         autoencoder=Training(50, 4e-4, 32),
         ties=Training(50, 4e-4, 32),
-        # The papers have none of these five.
+        # The papers have none of these six.
         student=Training(50, 4e-4, 32),
         direct=Training(50, 4e-4, 32),
         finish=Training(50, 4e-5, 32),
         self_critical=Training(50, 4e-5, 16, epoch_share=0.1),
         marginal=Training(50, 4e-5, 32),
+        adapted=Training(50, 4e-5, 32),
         every_stage=Options(patience=20, max_caption_tokens=50),
     ),
     "demo": replace(
@@ -192,6 +196,7 @@ PRESETS = {
         finish=Training(1, 1e-3, 32),
         self_critical=Training(1, 1e-3, 32),
         marginal=Training(1, 1e-3, 32),
+        adapted=Training(1, 1e-3, 32),
         captioner_shape=_captioner(32, 0.1),
         translator_shape=_translator(32, 0.1),
         dual_shape=_dual(32, 0.1),

@@ -5,14 +5,17 @@ from dataclasses import replace
 import pytest
 import torch
 
+from fairseq_captrans.corpus.prepare import prepare
 from fairseq_captrans.recipes import methods
 from fairseq_captrans.recipes.stages import Settings
 from fairseq_captrans.stored.events import read_figures
-from fairseq_captrans.stored.manifest import read_manifest
+from fairseq_captrans.stored.manifest import DRAFTS, read_manifest
 from fairseq_captrans.stored.run_folder import stage_result
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.training import runner
 from fairseq_captrans.training.continuation import starting_models
+from fairseq_captrans.vision.extract import extract_features
+from fairseq_captrans.workflows.demo.corpus import Sizes, write_corpus
 from tests.helpers import same_weights, weights
 
 
@@ -22,6 +25,11 @@ from tests.helpers import same_weights, weights
         ("triplets pivot_captions", "captioner translator pipeline direct student finish self-critical"),
         ("triplets translations", "captioner translator pipeline direct self-critical"),
         ("pivot_captions translations", "captioner translator pipeline student self-critical"),
+        (
+            "pivot_captions target_captions translations",
+            "captioner translator pipeline adapted direct student finish self-critical",
+        ),
+        ("triplets target_captions", "captioner translator pipeline direct self-critical"),
         ("pivot_captions target_captions", "captioner direct self-critical"),
         ("target_captions translations", "monolingual self-critical"),
         ("triplets pivot_captions translated_captions", "captioner direct student finish self-critical"),
@@ -38,6 +46,19 @@ def test_the_stages_follow_the_kinds_of_data(tiny_data, tables, stages):
 def having(data, tables):
     manifest = read_manifest(data)
     return replace(manifest, tables=dict.fromkeys([*tables.split(), "valid"], manifest.tables["triplets"]))
+
+
+@pytest.mark.parametrize(("scores", "teacher"), [({"adapted": 9}, "adapted"), ({"pipeline": 9}, "pipeline")])
+def test_captions_without_a_pivot_adapt_the_translator_and_the_better_one_teaches(
+    scripted, tmp_path, monkeypatch, scores, teacher
+):
+    tables = "pivot_captions target_captions translations"
+    monkeypatch.setattr(runner, "read_manifest", lambda data: having(data, tables))
+    commands = scripted(tmp_path, **scores)
+    assert "--marginal-pivots 1 --marginal-choice search" in commands["adapted"]
+    assert "--max-translation-pairs 15000" in commands["translator"]
+    assert f"--teacher-checkpoint={tmp_path}/stages/{teacher}/" in commands["student"]
+    assert torch.load(tmp_path / "checkpoint_best.pt")["stage"] == teacher
 
 
 def test_pivot_captions_alone_are_refused(tiny_data):
@@ -148,6 +169,13 @@ def test_the_user_is_told_of_parallel_text_that_no_stage_learns_from(
     scripted(tmp_path / "some")
     assert "no stage learns from [[translations]]" in capsys.readouterr().err
 
+    drafted = having(tiny_data, "translated_captions translations")  # the pairs were fitted to photos
+    drafted = replace(drafted, files=[*drafted.files, DRAFTS])
+    monkeypatch.setattr(runner, "read_manifest", lambda data: drafted)
+    monkeypatch.setattr(runner, "check_data", lambda data, manifest: None)
+    scripted(tmp_path / "drafted")
+    assert "no stage learns" not in capsys.readouterr().err
+
 
 @pytest.mark.slow
 def test_auto_is_the_default_trains_every_stage_as_planned_and_says_what_it_picked(tiny_data, captrans, tmp_path):
@@ -165,3 +193,15 @@ def test_auto_is_the_default_trains_every_stage_as_planned_and_says_what_it_pick
         [valid] = [event for event in read_figures(tmp_path / "stages" / stage.name) if event["tag"] == "valid"]
         assert (valid["epoch"], valid["updates"]) == (1, stage.updates)
         assert valid["figures"]["cider"] == stage_result(tmp_path, stage.name)["valid_cider"]
+
+
+@pytest.mark.slow
+def test_auto_trains_on_target_captions_that_have_no_pivot(captrans, tmp_path):
+    corpus = write_corpus(tmp_path, Sizes(triplets=40, captions=60, translations=60, valid=10, test=2))
+    corpus.write_text(corpus.read_text().replace("[[triplets]]", "[[captions]]").replace('en = "train.en"\n', ""))
+    extract_features([tmp_path / "photos"], tmp_path / "features.h5", "pixels")
+    prepare(corpus, tmp_path / "data")
+    captrans("train", tmp_path / "data", "-o", tmp_path / "run", "--preset", "tiny", "--max-epoch", 1)
+    before, after = (weights(tmp_path / f"run/stages/{name}/checkpoint_best.pt") for name in ("pipeline", "adapted"))
+    assert any(name.startswith("translator.") and not torch.equal(after[name], before[name]) for name in before)
+    assert "adapted" in json.loads((tmp_path / "run/choice.json").read_text())["valid_cider"]
