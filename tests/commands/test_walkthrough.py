@@ -20,6 +20,7 @@ def test_the_manuals_commands_turn_a_spreadsheet_into_a_bundle_a_report_and_capt
     """As written, but with a small model, the encoder that needs no download, and a mock for the teachers."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("fairseq_captrans.corpus.catalog.DEFAULT_ENCODER", "pixels")
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_, **__: None)  # `review` would wait for Ctrl-C
     Path("photos").mkdir(), Path("new-photos").mkdir()
     rows = []
     for colour, word in COLOURS.items():
@@ -37,6 +38,7 @@ def test_the_manuals_commands_turn_a_spreadsheet_into_a_bundle_a_report_and_capt
     )
     small = {
         "learn": ["--preset", "tiny", "--method", "translate-train", "--", "student:", "--max-epoch", 12],
+        "review": ["--port", 0],
         "train": ["--preset", "tiny", "--method", "monolingual"],
     }
     for line in "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)).splitlines():
