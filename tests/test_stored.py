@@ -3,7 +3,8 @@
 `stored/v1` is a feature store, prepared data, a run and a bundle of drawn scenes, as version 1 of each format
 wrote them. `auto` is a run that picked among its stages, and `ensemble` joins it with `run`; release 0.1.0 made both
 from `data`, and the `.jsonl` files are what it made of the test set. `onnx` is version 1 of an ONNX
-folder, made of `bundle`. Never write these again: add `v2` beside them.
+folder, made of `bundle`. `stored/v2` is data, a run and a bundle with two targets, and the captions of each. Never
+write these again: add `v3` beside them.
 """
 
 import json
@@ -134,3 +135,18 @@ def test_a_store_that_points_into_another_file_is_refused(stored):
         file["features"] = h5py.ExternalLink(str(stored / "data/features0.h5"), "features")
     with pytest.raises(UserError, match="lies in another file"):
         FeatureStore(stored / "linked.h5")
+
+
+@pytest.mark.parametrize("language", ["de", "nl"])
+@pytest.mark.parametrize("model", ["run", "bundle"])
+def test_a_stored_model_of_two_targets_gives_the_captions_that_it_gave(
+    captrans, monkeypatch, tmp_path, model, language
+):
+    monkeypatch.setattr("fairseq_captrans.support.hardware.has_fast_bf16", lambda device: False)
+    monkeypatch.setenv("PATH", "")
+    stored = Path(shutil.copytree(Path(__file__).parent / "stored" / "v2", tmp_path / "v2"))
+    expected = json.loads((stored / "captions.json").read_text(encoding="utf-8"))[language]
+    options = "--data", stored / "data", "--split", "test", "--lang", language, "-o", stored / "now.jsonl"
+    captrans("evaluate", stored / model, *options)
+    now = json.loads((stored / "now.jsonl").read_text(encoding="utf-8").splitlines()[0])
+    assert (now["caption"], now["score"]) == (expected["caption"], pytest.approx(expected["score"], abs=0.01))

@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
     split, options = arguments.split or "valid", {"data_path": arguments.data, "search": search_of(arguments)}
     lead = None
     if arguments.shuffle_photos:  # a control, which must not be kept as the run's score
-        result = evaluate(load_model(arguments.run_folder), split, shuffle_photos=True, **options)
+        result = evaluate(load_model(arguments.run_folder, arguments.language), split, shuffle_photos=True, **options)
         words = f"A control: each row was shown another row's photo.\n{result.headline()[0]}"
     else:
         result = evaluate_run(arguments.run_folder, split, **options)

@@ -3,8 +3,9 @@
 import argparse
 from pathlib import Path
 
-from fairseq_captrans.cli.shared import add_split, positive
+from fairseq_captrans.cli.shared import add_language, add_split, positive
 from fairseq_captrans.cli.training_options import add_training_options, cluster_of, settings_of
+from fairseq_captrans.decoding.options import Search
 from fairseq_captrans.evaluation.comparison_formats import FORMATS, render
 from fairseq_captrans.support.errors import UserError
 
@@ -17,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seeds", type=positive, metavar="N", help="for every row (default: as the table says)")
     parser.add_argument("--share", nargs="+", default=[], metavar="STAGE", help="train these once for all seeds")
     add_split(parser)
+    add_language(parser)
     parser.add_argument("--format", choices=FORMATS, default="text", help="(default: %(default)s)")
     add_training_options(parser)
 
@@ -38,7 +40,9 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.work,
         settings_of(arguments, cluster),
         split=arguments.split or "valid",
+        language=arguments.language,
         shared_stages=arguments.share,
     )
     train_all(experiments, cluster, arguments.user_dir)
-    print(render(compare([experiment.run for experiment in experiments], split=arguments.split), arguments.format))
+    runs, search = [experiment.run for experiment in experiments], Search(language=arguments.language)
+    print(render(compare(runs, split=arguments.split, search=search), arguments.format))

@@ -61,8 +61,14 @@ def add_beam(parser: argparse.ArgumentParser, default: int = Search.beam_size) -
     parser.add_argument("--beam", type=positive, default=default, metavar="N", help="beam size (default: %(default)s)")
 
 
+def add_language(parser: argparse.ArgumentParser) -> None:
+    help = "of a model with several targets, the one to write (default: its first)"
+    parser.add_argument("--lang", dest="language", metavar="CODE", help=help)
+
+
 def add_search(parser: argparse.ArgumentParser) -> None:
     """The options of a model of our own, which `search_of` gathers."""
+    add_language(parser)
     add_beam(parser)
     for flag, help in [
         ("--ban-repeats", "repeat no phrase of three words"),
@@ -77,7 +83,7 @@ def add_search(parser: argparse.ArgumentParser) -> None:
 
 
 def search_of(arguments: argparse.Namespace) -> Search:
-    names = "ban_repeats", "ban_unfinished", "sampling", *_SEARCH_FLAGS
+    names = "language", "ban_repeats", "ban_unfinished", "sampling", *_SEARCH_FLAGS
     return search_from_flags(beam_size=arguments.beam, **{name: getattr(arguments, name) for name in names})
 
 

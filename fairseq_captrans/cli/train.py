@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def train_as_told(arguments: argparse.Namespace, data: Path, output: Path) -> str:
     """Returns what to print: how good the model is; or in a dry run, the commands."""
-    from fairseq_captrans.evaluation.verdict import on_autos_choice, stage_scores, unvalidated, verdict
+    from fairseq_captrans.evaluation.verdict import on_autos_choice, stage_scores, unvalidated, verdict_on_each_target
     from fairseq_captrans.stored.manifest import read_manifest
     from fairseq_captrans.training.runner import commands, train
 
@@ -58,13 +58,14 @@ def train_as_told(arguments: argparse.Namespace, data: Path, output: Path) -> st
         by_stage = commands(data, output, settings, **options)
         return "\n".join(f"# {stage}\n{_as_typed(command)}" for stage, command in by_stage.items())
     results = train(data, output, settings, reuse=arguments.reuse, **options)
-    if "valid" not in read_manifest(data).tables:
+    manifest = read_manifest(data)
+    if "valid" not in manifest.pooled().tables:
         return unvalidated(output, data) if arguments.machine_rank == 0 else ""
     scores = stage_scores(output, data, results)
     if arguments.machine_rank > 0:
         return scores
-    more = on_autos_choice(output, data) if method == "auto" else []
-    return "\n\n".join([verdict(output, arguments.split), scores, *more])
+    more = on_autos_choice(output, data) if method == "auto" and not manifest.other_targets else []
+    return "\n\n".join([verdict_on_each_target(output, data, arguments.split), scores, *more])
 
 
 def _as_typed(command: list[str]) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fairseq_captrans.corpus.tokenize import ROWS_PER_CHUNK, read_words
 from fairseq_captrans.modules.symbols import EOS, UNK
-from fairseq_captrans.stored.manifest import codes_file, dictionary_file
+from fairseq_captrans.stored.manifest import codes_file, dictionary_file, end_token
 from fairseq_captrans.support.parallel import chunks, map_on_every_core
 from fairseq_captrans.text.adopted import Tokenization
 from fairseq_captrans.text.subwords import Segmenter, segmenter
@@ -93,6 +93,9 @@ def _encode_chunk(
 @lru_cache(maxsize=1)
 def _load(dictionary: Path, language: str, written_at: int) -> tuple[dict[str, int], Segmenter]:
     """Once for each worker. `written_at` tells a dictionary from an earlier one at the same path."""
-    ids_by_token = {line.rpartition(" ")[0]: index for index, line in enumerate(read_words(dictionary), UNK + 1)}
+    entries = [line.rstrip("\n").rpartition(" ")[::2] for line in read_words(dictionary)]
+    ids_by_token = {token: index for index, (token, _) in enumerate(entries, UNK + 1)}
+    if end_token(language) in ids_by_token:  # it has the other targets' tokens too
+        ids_by_token = {token: ids_by_token[token] for token, count in entries if count != "0"}
     codes = dictionary.with_name(codes_file(language))
     return ids_by_token, segmenter(codes.read_text(encoding="utf-8") if codes.exists() else "", ids_by_token)

@@ -13,6 +13,7 @@ from pydantic import Field, create_model
 from fairseq_captrans.corpus.named_sets import named_test_tables
 from fairseq_captrans.corpus.settings import (
     BOTH_LANGUAGES,
+    TOP_KEYS,
     PairKeys,
     PhotoKeys,
     ReadingKeys,
@@ -54,6 +55,10 @@ class Adoption:
 
 
 class Corpus(Settings):
+    """The part of the file that concerns one of its targets."""
+
+    target: str
+    targets: list[str]  # all of them; declared anew, since as a key it has the name "target"
     path: Path
     teachers: Teachers
     sections: list[Section]
@@ -87,35 +92,69 @@ class Corpus(Settings):
 
 
 def read_corpus(path: Path, *, without: str | None = None) -> Corpus:
-    """The sections of the kind `without` are left out, and their files need not exist."""
+    """For a command that takes one target."""
+    corpus, *others = read_corpora(path, without=without)
+    if others:
+        remedy = "Give it a file with one; `captrans prepare` takes several."
+        raise read_toml(path).error("target", "this command takes one target", remedy)
+    return corpus
+
+
+def read_corpora(path: Path, *, without: str | None = None) -> list[Corpus]:
+    """One for each target. The sections of the kind `without` are left out, and their files need not exist."""
     top = read_toml(path)
     settings = top.read(Settings, sections=[*TRAINING_KINDS, *HELD_OUT_KINDS, "teachers"])
     if not settings.photos and not settings.features:
         raise top.error(None, "no photos are named", 'Add photos = "a folder", or features = "a file.h5".')
-    teachers, *more = top.tables("teachers", single=True) or [replace(top, values={})]
+    table, *more = top.tables("teachers", single=True) or [replace(top, values={})]
     if more:
         raise more[0].error(None, "there are two sections of teachers", "Write one, headed [teachers].")
-    return Corpus.model_construct(
-        **dict(settings),
-        path=path,
-        teachers=teachers.read(Teachers, misplaced=Settings.model_fields),
-        sections=[_section(*named, settings) for named in _tables(top, settings) if named[0] != without],
-        adoption=None if without == "translations" else _adoption(top, settings),
-        given_keys=settings.model_fields_set,
-    )
+    teachers = table.read(Teachers, misplaced=TOP_KEYS)
+    sections = [_section(*named, settings) for named in _tables(top, settings) if named[0] != without]
+    if len(settings.targets) > 1:
+        _check_several_targets(top, settings.targets, sections)
+    return [
+        Corpus.model_construct(
+            **dict(settings),
+            target=target,
+            path=path,
+            teachers=teachers,
+            sections=[own for section in sections if (own := _part_for(target, section, settings))],
+            adoption=None if without == "translations" else _adoption(top, settings),
+            given_keys=settings.model_fields_set,
+        )
+        for target in settings.targets
+    ]
+
+
+def _check_several_targets(top: TomlTable, targets: list[str], sections: list[Section]) -> None:
+    for kind in ("teachers", "uncaptioned", "lexicon"):
+        if tables := top.tables(kind, single=kind == "teachers"):
+            remedy = "Take this section out. A teacher's captions can come as [[translated_captions]]."
+            raise tables[0].error(None, "machine captions are written for one target at a time", remedy)
+    for target in targets:
+        if not any(target in section.texts for section in sections if section.kind in TRAINING_KINDS):
+            raise top.error("target", f"no training section has {target!r} text", "Add some, or take that target out.")
+
+
+def _part_for(target: str, section: Section, settings: Settings) -> Section | None:
+    """Pivot captions serve every target. Other pivot text goes with the targets of its section, if it has any."""
+    is_for_others = target not in section.texts and not section.texts.keys().isdisjoint(settings.targets)
+    texts = {code: files for code, files in section.texts.items() if code in (settings.pivot, target)}
+    return None if is_for_others and not (section.kind == "captions" and texts) else replace(section, texts=texts)
 
 
 def _tables(top: TomlTable, settings: Settings) -> Iterator[tuple[str, str, TomlTable]]:
     """Each with its kind and its name."""
     for kind in (*TRAINING_KINDS, "valid"):
         yield from ((kind, kind, table) for table in top.tables(kind, single=kind == "valid"))
-    taken = (settings.pivot, settings.target, *TRAINING_KINDS, *HELD_OUT_KINDS, *PhotoKeys.model_fields)
+    taken = (settings.pivot, *settings.targets, *TRAINING_KINDS, *HELD_OUT_KINDS, *PhotoKeys.model_fields)
     yield from (("test", name, table) for name, table in named_test_tables(top, taken))
 
 
 def _section(kind: str, name: str, table: TomlTable, settings: Settings) -> Section:
-    pivot, target = settings.pivot, settings.target
-    languages = {"texts": [target], "translated_captions": [target], "uncaptioned": []}.get(kind, [pivot, target])
+    pivot, targets = settings.pivot, settings.targets
+    languages = {"texts": targets, "translated_captions": targets, "uncaptioned": []}.get(kind, [pivot, *targets])
     keys = _read_keys(kind, table, languages)
     columns = {spelt_as(key, languages): chosen for key, chosen in keys["columns"].items()}
     if unknown := sorted(set(columns) - {"image", *languages}):
@@ -136,13 +175,15 @@ def _section(kind: str, name: str, table: TomlTable, settings: Settings) -> Sect
     images = files("images")
     texts = {code: found for code in languages if (found := files(f"text in {code}", "data_bin"))}
     paired = kind in _PAIRED_KINDS
-    needed = languages if paired else [] if kind == "captions" and texts else languages[-1:]
-    for language in needed:
-        if language not in texts:
-            raise table.error(None, f"this section has no {language!r} text", f'Add {language} = "a file".')
-    if paired and len(texts[pivot]) != len(texts[target]):
-        problem = "the two languages list different numbers of files"
-        raise table.error(spelt_as(target, table.values), problem, "Files are paired in order.")
+    needs_a_target = kind != "uncaptioned" and not (kind == "captions" and texts)
+    for choices in [[pivot]] * paired + [targets] * needs_a_target:
+        if texts.keys().isdisjoint(choices):
+            problem = f"this section has no {' or '.join(map(repr, choices))} text"
+            raise table.error(None, problem, f'Add {choices[0]} = "a file".')
+    for code, found in texts.items() if paired else ():
+        if len(found) != len(texts[pivot]):
+            problem = "the two languages list different numbers of files"
+            raise table.error(spelt_as(code, table.values), problem, "Files are paired in order.")
     if kind == "uncaptioned" and keys["folder"] and not images:
         raise table.error("folder", "folder is for the photos of a list", 'Add images = "a list", or remove it.')
     if len(images) > 1 and any(len(found) != len(images) for found in texts.values()):
@@ -152,7 +193,7 @@ def _section(kind: str, name: str, table: TomlTable, settings: Settings) -> Sect
 
 
 def _adoption(top: TomlTable, settings: Settings) -> Adoption | None:
-    languages, found = [settings.pivot, settings.target], None
+    languages, found = [settings.pivot, *settings.targets], None
     for table in top.tables("translations", single=False):
         keys = _read_keys("translations", table, languages)
         codes = {spelt_as(code, languages): paths for code, paths in keys["bpe_codes"].items()}
@@ -162,6 +203,8 @@ def _adoption(top: TomlTable, settings: Settings) -> Adoption | None:
                     "bpe_codes", "bpe_codes is for adopted dictionaries", "Add adopt_dictionaries = true."
                 )
             continue
+        if len(settings.targets) > 1:
+            raise table.error("adopt_dictionaries", "an adopted dictionary has one target", "Keep one, or adopt none.")
         if found or len(keys["data_bin"]) != 1:
             remedy = "Give it in one section only, beside a data_bin that names one folder."
             raise table.error("adopt_dictionaries", "it is not clear whose dictionaries to adopt", remedy)
@@ -179,4 +222,4 @@ def _read_keys(kind: str, table: TomlTable, languages: list[str]) -> dict[str, A
         f"text in {code}": (Paths, Field([], alias=spelt_as(code, table.values))) for code in languages
     }
     model = create_model("SectionKeys", __base__=_KEYS_WITHOUT_PHOTOS.get(kind, PhotoKeys), **texts)
-    return dict(table.read(model, misplaced=Settings.model_fields))
+    return dict(table.read(model, misplaced=TOP_KEYS))

@@ -70,6 +70,12 @@ class HeldOut:
         same_on_flickr = flickr_id(name) in self._stems or parse_name(name).stem in self._flickr_ids
         return same_on_flickr or self._file(place) in self._digests
 
+    def also_hold(self, other: HeldOut) -> None:
+        """One model learns every target, so a photo that any of them holds out trains none."""
+        self._digests |= other._digests
+        self._stems |= other._stems
+        self._flickr_ids |= other._flickr_ids
+
     @property
     def scored_sets(self) -> dict[str, HeldOutSet]:
         """Those for validation and testing, without those that only choose a part of a model."""

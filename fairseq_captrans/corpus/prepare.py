@@ -2,45 +2,32 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections import Counter
 from collections.abc import Callable
+from functools import reduce
+from itertools import permutations
+from operator import or_
 from pathlib import Path
-
-import numpy as np
+from tempfile import TemporaryDirectory
 
 from fairseq_captrans.corpus import summary
 from fairseq_captrans.corpus.adoption import adopt
-from fairseq_captrans.corpus.binarize import BinaryText, binarize, write_indexes
-from fairseq_captrans.corpus.catalog import Catalog, build_catalog
-from fairseq_captrans.corpus.config import Corpus, read_corpus
+from fairseq_captrans.corpus.catalog import build_catalog
+from fairseq_captrans.corpus.config import Corpus, read_corpora
 from fairseq_captrans.corpus.credits import credits_of
 from fairseq_captrans.corpus.drafts import Drafts
 from fairseq_captrans.corpus.fingerprint import fingerprint_of
-from fairseq_captrans.corpus.held_out import HeldOut, HeldOutSet
+from fairseq_captrans.corpus.held_out import HeldOut
 from fairseq_captrans.corpus.lesson import Lesson
-from fairseq_captrans.corpus.likeness import likeness
 from fairseq_captrans.corpus.missed_letters import warn_of_missed_letters
-from fairseq_captrans.corpus.survey import Survey, take_survey
-from fairseq_captrans.corpus.tokenize import Rules, Tokenized
-from fairseq_captrans.corpus.training_text import TrainingText
-from fairseq_captrans.corpus.vocabulary import write_vocabulary
-from fairseq_captrans.stored.manifest import (
-    CAPTION_TABLES,
-    FILE_NAME,
-    PHOTO_FOLDERS,
-    TEACHERS,
-    VALID_TRANSLATIONS,
-    DataTable,
-    Manifest,
-    read_manifest,
-)
+from fairseq_captrans.corpus.survey import Survey, photos_of_all, take_survey
+from fairseq_captrans.corpus.tables import TargetTables
+from fairseq_captrans.corpus.vocabulary import share_tokens, write_vocabulary
+from fairseq_captrans.stored.manifest import CAPTION_TABLES, FILE_NAME, PHOTO_FOLDERS, TEACHERS, Manifest, read_manifest
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import replacing_folder, write_json
-from fairseq_captrans.support.progress import Progress
 from fairseq_captrans.support.quiet import quiet_fairseq
-from fairseq_captrans.text.adopted import Tokenization
 
 
 def prepare(
@@ -53,52 +40,32 @@ def prepare(
 
     `check` may refuse the corpus before any photo is encoded.
     """
-    corpus = read_corpus(corpus_file)
+    corpora = read_corpora(corpus_file)
+    corpus = corpora[0]  # for all that the targets have in common, and for teachers, which only a lone one has
     with replacing_folder(output, _own_files, "captrans prepare") as folder, quiet_fairseq():
-        survey = take_survey(corpus)
-        if not any(survey.rows[name] for name in CAPTION_TABLES) and not corpus.needs_teaching:
-            raise UserError("there are no captions to train on", "Add [[triplets]] or [[captions]].", corpus.path)
-        warn_of_missed_letters(corpus, survey)
+        surveys = list(map(_survey, corpora))
         adopted = adopt(corpus)
         tokenizations = {code: own.tokenization for code, own in adopted.items() if own.tokenization}
         if check:
-            check(corpus, survey)
-        catalog = build_catalog(corpus, survey)
-        held_out = HeldOut(corpus, survey, catalog)
-
-        lesson = Lesson(corpus, survey, catalog, held_out)
+            check(corpus, surveys[0])
+        lesson, *other_lessons = _lessons(corpora, surveys)
+        catalog = lesson.catalog
         drafts = teach(lesson) if teach and corpus.needs_teaching else Drafts()
         drafts.write(folder, catalog)
 
-        text = TrainingText(lesson, drafts, folder)
-        credits = credits_of(drafts, text.tables.values())
+        with TemporaryDirectory(dir=folder) as scratch:
+            first = TargetTables(lesson, drafts, Path(scratch, corpus.target))
+            others = [TargetTables(own, drafts, Path(scratch, own.corpus.target), first) for own in other_lessons]
+            targets = [first, *others]
+            sizes = {code: own.write(folder) for code, own in adopted.items()} or _write_vocabularies(targets, folder)
+            for target in targets:
+                target.write(folder, sizes, tokenizations)
+        credits = credits_of(drafts, (words for target in targets for words in target.words.values()))
         if credits["teachers"] or drafts.rows:
             write_json(folder / TEACHERS, credits)
-        words = text.tables | {name: _tokenize(corpus, held, folder / name) for name, held in held_out.sets.items()}
-        languages = (corpus.pivot, corpus.target)
-        sizes = {
-            code: adopted[code].write(folder)
-            if adopted
-            else write_vocabulary(corpus, code, text.vocabulary_counts(code), folder)
-            for code in languages
-        }
 
-        tables = _name_tables(corpus, words)
-        binary = _write_text(tables, words, sizes, tokenizations, folder)
-        for name, table in tables.items():
-            _write_photos_and_references(table, words[name], held_out.sets.get(name), catalog, folder)
-        captions = {
-            code: [binary[name][code] for name in CAPTION_TABLES if code in binary.get(name, ())] for code in sizes
-        }
-        if "translations" in tables:
-            texts = [binary["texts"][corpus.target]] if "texts" in binary else []
-            style = captions | {corpus.target: captions[corpus.target] or texts}
-            np.save(folder / tables["translations"].likeness_file, likeness(binary["translations"], style))
-
-        longest = {code: max((int(part.sizes.max()) - 1 for part in captions[code]), default=0) for code in captions}
-        ratio = _length_ratio(corpus, binary)
         fingerprint = fingerprint_of(corpus, catalog, folder, output)
-        report = summary.summarize(lesson, drafts, credits["teachers"], words, binary, sizes, text.coverage)
+        report = summary.summarize(targets, drafts, credits["teachers"], sizes)
         write_json(folder / summary.FILE_NAME, report)
         write_json(folder / PHOTO_FOLDERS, _photo_folders(corpus))
         stores = [f"features{number}.h5" for number in range(len(catalog.stores))]
@@ -113,13 +80,45 @@ def prepare(
             encoder=catalog.stores[0].encoder,
             feature_width=catalog.stores[0].width,
             stores=stores,
-            longest_caption=max(*longest.values(), math.ceil(ratio * longest[corpus.pivot])),
-            length_ratio=ratio,
-            tables=tables,
+            longest_caption=max(target.longest_caption for target in targets),
+            length_ratio=max(target.length_ratio for target in targets),
+            tables=first.tables,
+            other_targets={target.lesson.corpus.target: target.tables for target in others},
             fingerprint=fingerprint,
             files=sorted(path.name for path in folder.iterdir()),
         ).write(folder)
     return report
+
+
+def _survey(corpus: Corpus) -> Survey:
+    survey = take_survey(corpus)
+    if not any(survey.rows[name] for name in CAPTION_TABLES) and not corpus.needs_teaching:
+        whose = f" for {corpus.target!r}" * (len(corpus.targets) > 1)
+        raise UserError(f"there are no captions to train on{whose}", "Add [[triplets]] or [[captions]].", corpus.path)
+    warn_of_missed_letters(corpus, survey)
+    return survey
+
+
+def _lessons(corpora: list[Corpus], surveys: list[Survey]) -> list[Lesson]:
+    """Encode the photos, and hold some out."""
+    sections = [section for corpus in corpora for section in corpus.sections]
+    catalog = build_catalog(corpora[0].model_copy(update={"sections": sections}), photos_of_all(surveys))
+    pairs = zip(corpora, surveys, strict=True)
+    lessons = [Lesson(corpus, survey, catalog, HeldOut(corpus, survey, catalog)) for corpus, survey in pairs]
+    for one, other in permutations(lessons, 2):
+        one.held_out.also_hold(other.held_out)
+    return lessons
+
+
+def _write_vocabularies(targets: list[TargetTables], folder: Path) -> dict[str, int]:
+    """Return their sizes. Targets share much of their pivot text, so a pivot word has its highest count in any."""
+    corpus = targets[0].lesson.corpus
+    counts: dict[str, Counter[str]] = {
+        corpus.pivot: reduce(or_, (target.text.vocabulary_counts(corpus.pivot) for target in targets))
+    }
+    counts |= {code: target.text.vocabulary_counts(code) for code, target in zip(corpus.targets, targets, strict=True)}
+    sizes = {code: write_vocabulary(corpus, code, own, folder) for code, own in counts.items()}
+    return sizes | dict.fromkeys(corpus.targets, share_tokens(corpus.targets, folder)) if len(targets) > 1 else sizes
 
 
 def _own_files(folder: Path) -> set[str]:
@@ -130,65 +129,3 @@ def _photo_folders(corpus: Corpus) -> list[str]:
     """Where the stores' photo names may start from. A store does not say, but often lies beside its photos."""
     places = [*corpus.photos, *corpus.features, corpus.path]
     return list(dict.fromkeys(os.path.dirname(os.path.abspath(place)) for place in places))
-
-
-def _tokenize(corpus: Corpus, held: HeldOutSet, prefix: Path) -> Tokenized:
-    """The table of a held-out set has each row's first reference. No limit on length applies."""
-    table = Tokenized.at(prefix, held.languages)
-    rows = [(key, tuple(texts[code][0] for code in held.languages), ()) for key, texts in held.rows.items()]
-    table.add(rows, Rules(mode=corpus.text, letters=corpus.letters))
-    return table
-
-
-def _name_tables(corpus: Corpus, words: dict[str, Tokenized]) -> dict[str, DataTable]:
-    """All parallel text goes under the names that fairseq's stock `translation` task looks for."""
-    stock_splits = {"triplets": "train", "translations": "train"} | {name: name for name in ("test", *corpus.test_sets)}
-    stock_splits[VALID_TRANSLATIONS if VALID_TRANSLATIONS in words else "valid"] = "valid"
-    tables, rows_so_far = {}, Counter[str]()
-    for name, tokenized in words.items():
-        if rows := len(tokenized.photos):
-            prefix = f"{stock_splits[name]}.{corpus.pivot}-{corpus.target}" if name in stock_splits else name
-            tables[name] = DataTable(name, prefix, rows_so_far[prefix], rows, list(tokenized.files))
-            rows_so_far[prefix] += rows
-    return tables
-
-
-def _write_text(
-    tables: dict[str, DataTable],
-    words: dict[str, Tokenized],
-    sizes: dict[str, int],
-    adopted: dict[str, Tokenization],
-    folder: Path,
-) -> dict[str, dict[str, BinaryText]]:
-    binary: dict[str, dict[str, BinaryText]] = {name: {} for name in tables}
-    with Progress(
-        "writing", sum(table.rows * len(table.languages) for table in tables.values()), "sentences"
-    ) as progress:
-        for name, tokenized in words.items():
-            for code, file in tokenized.files.items():
-                if name in tables:
-                    prefix = folder / tables[name].text_prefix(code)
-                    binary[name][code] = binarize(file, prefix, code, sizes[code], adopted.get(code))
-                    progress.advance(tables[name].rows)
-                file.unlink()
-    write_indexes(text for texts in binary.values() for text in texts.values())
-    return binary
-
-
-def _write_photos_and_references(
-    table: DataTable, words: Tokenized, held: HeldOutSet | None, catalog: Catalog, folder: Path
-) -> None:
-    has_photos = held.has_photos if held else table.name in CAPTION_TABLES
-    if has_photos:
-        np.save(folder / table.photos_file, np.asarray(words.photos))
-    if held:
-        names = [catalog.names[place] for place in held.rows] if has_photos else None
-        references = {code: [row[code] for row in held.rows.values()] for code in held.languages}
-        write_json(folder / table.references_file, {"photos": names, "references": references})
-
-
-def _length_ratio(corpus: Corpus, binary: dict[str, dict[str, BinaryText]]) -> float:
-    """A script that is split into characters, or a small BPE, takes several tokens for a word of the other language."""
-    pairs = [binary[name] for name in ("triplets", "translations") if name in binary]
-    pivot, target = (sum(int((pair[code].sizes - 1).sum()) for pair in pairs) for code in (corpus.pivot, corpus.target))
-    return round(target / pivot, 2) if pivot else 1.0

@@ -42,7 +42,9 @@ class Settings(Keys):
     """The keys above the first section."""
 
     pivot: Language
-    target: Language
+    targets: Annotated[list[Language], BeforeValidator(as_list)] = Field(
+        alias="target", min_length=1, description='Give a code such as "de" or "pt-BR", or a list of such codes.'
+    )
     photos: Paths = Field(default_factory=list)
     features: Paths = Field(default_factory=list)
     encoder: OptionalText = None
@@ -60,12 +62,15 @@ class Settings(Keys):
     filter_pairs: Switch = True
     encoding: Encoding = None
 
-    @field_validator("target")
+    @field_validator("targets")
     @classmethod
-    def _not_the_pivot(cls, target: str, info: ValidationInfo) -> str:
-        if target.lower() == info.data.get("pivot", "").lower():
+    def _all_different(cls, targets: list[str], info: ValidationInfo) -> list[str]:
+        codes = [target.lower() for target in targets]
+        if info.data.get("pivot", "").lower() in codes:
             raise ValueError("the pivot and the target are the same language", "Give two different codes.")
-        return target
+        if len(set(codes)) < len(codes):
+            raise ValueError("a target is named twice", "Name each once.")
+        return targets
 
     @field_validator("encoder")
     @classmethod
@@ -87,9 +92,12 @@ class Settings(Keys):
         return _by_language(given, info) if isinstance(given, dict) else dict.fromkeys(_languages(info)[1:], given)
 
 
+TOP_KEYS = [field.alias or name for name, field in Settings.model_fields.items()]
+
+
 def _languages(info: ValidationInfo) -> list[str]:
     """The pivot first. A code that was refused is left out."""
-    return [info.data[role] for role in ("pivot", "target") if role in info.data]
+    return [code for code in (info.data.get("pivot"), *info.data.get("targets", ())) if code]
 
 
 def _by_language(given: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from fairseq_captrans.corpus.binarize import BinaryText
 from fairseq_captrans.corpus.drafts import Drafts
-from fairseq_captrans.corpus.lesson import Lesson
 from fairseq_captrans.corpus.survey import UNCAPTIONED
+from fairseq_captrans.corpus.tables import TargetTables
 from fairseq_captrans.corpus.template import columns_line
-from fairseq_captrans.corpus.tokenize import Tokenized
 from fairseq_captrans.stored.manifest import CAPTIONS_OF, TRANSLATED_CAPTIONS
 
 FILE_NAME = "summary.json"
@@ -19,14 +17,16 @@ Summary = dict[str, Any]
 
 
 def summarize(
-    lesson: Lesson,
-    drafts: Drafts,
-    teachers: list[dict[str, Any]],
-    tables: dict[str, Tokenized],
-    binary: dict[str, dict[str, BinaryText]],
-    vocabulary_sizes: dict[str, int],
-    coverage: dict[str, dict[str, float]],
+    targets: list[TargetTables], drafts: Drafts, teachers: list[dict[str, Any]], vocabulary_sizes: dict[str, int]
 ) -> Summary:
+    first, *others = targets
+    summary = _of_one_target(first, drafts) | {"vocabulary": vocabulary_sizes, "teachers": teachers}
+    by_code = {target.lesson.corpus.target: _of_one_target(target, drafts) for target in others}
+    return summary | ({"target": first.lesson.corpus.target, "other_targets": by_code} if others else {})
+
+
+def _of_one_target(target: TargetTables, drafts: Drafts) -> Summary:
+    lesson, tables, binary = target.lesson, target.words, target.binary
     survey, held_out, drafted = lesson.survey, lesson.held_out, drafts.by_table(lesson.corpus)
 
     def kept(*names: str) -> int:
@@ -43,8 +43,7 @@ def summarize(
         "train": train | {name: kept(name) for name in (TRANSLATED_CAPTIONS, "texts") if name in tables},
         "held_out": {name: kept(name) for name in held_out.sets},
         "set_aside": held_out.set_aside,
-        "vocabulary": vocabulary_sizes,
-        "caption_words_covered": coverage,
+        "caption_words_covered": target.text.coverage,
         "unreadable_photos": sorted(lesson.catalog.unreadable),
         "guessed_columns": survey.guessed_columns,
         "machine_text": dict(survey.machine_rows + Counter({name: len(rows) for name, rows in drafted.items()})),
@@ -52,7 +51,6 @@ def summarize(
             "with_drafts": len({row.place for row in drafts.rows} & set(lesson.uncaptioned)),
             "dropped": dict(lesson.left_out),
         },
-        "teachers": teachers,
         "dropped_drafts": {role: dict(+reasons) for role, reasons in drafts.dropped.items()},
         "tables": {
             name: {
@@ -67,6 +65,13 @@ def summarize(
 
 
 def describe(summary: Summary) -> str:
+    if "other_targets" not in summary:
+        return _describe_one_target(summary)
+    by_code = {summary["target"]: summary, **summary["other_targets"]}
+    return "\n\n".join(f"== {code}\n{_describe_one_target(own)}" for code, own in by_code.items())
+
+
+def _describe_one_target(summary: Summary) -> str:
     lines = [
         f"{file}: guessed {columns_line(columns)}. If that is wrong, give its section the right line."
         for file, columns in summary.get("guessed_columns", {}).items()
@@ -82,9 +87,8 @@ def describe(summary: Summary) -> str:
         if equal := table["equal_to_a_held_out_sentence"]:
             lines.append(f"{equal:>30,} of those kept equal a validation or test sentence; many would inflate scores")
     lines += _teaching(summary)
-    lines.append(
-        f"{'dictionaries':<20}" + ", ".join(f"{code} {size:,}" for code, size in summary["vocabulary"].items())
-    )
+    if sizes := summary.get("vocabulary"):
+        lines.append(f"{'dictionaries':<20}" + ", ".join(f"{code} {size:,}" for code, size in sizes.items()))
     covered = summary["caption_words_covered"].items()
     return "\n".join(lines + [f"{name} has, of the captions' words: {_shares(shares)}" for name, shares in covered])
 

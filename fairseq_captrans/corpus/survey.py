@@ -56,6 +56,15 @@ def take_survey(corpus: Corpus) -> Survey:
     return survey
 
 
+def photos_of_all(surveys: list[Survey]) -> Survey:
+    """The photos that any of several targets names."""
+    joined = Survey()
+    for survey in surveys:
+        joined.first_mentions |= survey.first_mentions
+        joined.held_out_photos |= survey.held_out_photos
+    return joined
+
+
 def _survey_list(survey: Survey, source: AlignedFiles) -> None:
     survey.sources[UNCAPTIONED].append(source)
     for row in source.rows():

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from itertools import chain
 from pathlib import Path
 
 from fairseq_captrans.corpus.config import Corpus
-from fairseq_captrans.stored.manifest import codes_file, dictionary_file
+from fairseq_captrans.stored.manifest import codes_file, dictionary_file, end_token
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.text.subwords import MARK, learn_merges, segmenter
 
@@ -34,3 +35,23 @@ def write_vocabulary(corpus: Corpus, language: str, word_counts: Counter[str], f
         raise UserError(f"no {language!r} word occurs {min_count} times", "Lower min_count.", corpus.path)
     dictionary.save(str(folder / dictionary_file(language)))
     return len(dictionary)
+
+
+def share_tokens(targets: list[str], folder: Path) -> int:
+    """Give the targets' dictionaries the same tokens in the same order, and return their size.
+
+    Each keeps its own counts, so a count of 0 marks a token that is not that target's.
+    """
+    from fairseq.data import Dictionary
+
+    paths = {code: str(folder / dictionary_file(code)) for code in targets}
+    counts = {}
+    for code, path in paths.items():
+        own = Dictionary.load(path)
+        counts[code] = Counter({end_token(code): 1} | dict(zip(own.symbols, own.count, strict=True)))
+    for code, path in paths.items():
+        shared = Dictionary()
+        for token in dict.fromkeys(chain(map(end_token, targets), *counts.values())):
+            shared.add_symbol(token, n=counts[code][token])
+        shared.save(path)
+    return len(shared)

@@ -35,6 +35,8 @@ class SelfCriticalCriterion(WeightedLosses):
         for name in ("reward_samples", "reward_top_words"):
             if getattr(cfg, name) < 2:
                 raise UserError(f"--{name.replace('_', '-')} leaves no samples to compare", "Give 2 or more.")
+        if task.data.manifest.other_targets and task.stream.writes == "target":
+            raise UserError("self-critical training takes one target", "Prepare data of one, or use joint_gumbel.")
         self._mean_reward = 0.0
 
     def losses(self, model: Any, sample: Batch) -> dict[str, Tensor]:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_captrans.modules.network import shift_right
-from fairseq_captrans.modules.symbols import PAD
+from fairseq_captrans.modules.symbols import EOS, PAD
 from fairseq_captrans.support.parallel import chunks
 from fairseq_captrans.vision.store import FeatureStore
 
@@ -98,8 +98,6 @@ class SizedDataset(FairseqDataset):
 
 
 class Examples(SizedDataset):
-    by_length = False  # whether fairseq batches them in that order, which saves padding, or else in their own
-
     def __init__(
         self,
         source: PhotoColumn | TextColumn,
@@ -107,24 +105,27 @@ class Examples(SizedDataset):
         rows: np.ndarray | None = None,
         split: str = "train",
         pivot: TextColumn | None = None,
+        end: int = EOS,
     ) -> None:
-        """With `rows`, only those. Batches carry `split`, since fairseq does not say which set it is validating."""
-        self.source, self.target, self._pivot, self._split = source, target, pivot, split
+        """With `rows`, only those. Batches carry `split`, since fairseq does not say which set it is validating.
+
+        `end` takes the place of the target's end-of-sentence.
+        """
+        self.source, self.target, self._pivot, self._split, self._end = source, target, pivot, split, end
         self.rows = np.arange(len(target.sizes), dtype=np.int32) if rows is None else rows
         self.sizes = np.stack([source.sizes[self.rows], target.sizes[self.rows]], axis=1, dtype=np.int32)
 
     def __getitem__(self, index: int) -> Example:
         row = int(self.rows[index])
         photo = int(self.source.places[row]) if isinstance(self.source, PhotoColumn) else None
-        return Example(
-            row, self.source[row], self.target[row], None if self._pivot is None else self._pivot[row], photo
-        )
-
-    def ordered_indices(self) -> np.ndarray:
-        return np.lexsort(self.sizes.T) if self.by_length else super().ordered_indices()
+        target = self.target[row]
+        if self._end != EOS:
+            target = target.masked_fill(target == EOS, self._end)
+        source = target if self.source is self.target else self.source[row]
+        return Example(row, source, target, None if self._pivot is None else self._pivot[row], photo)
 
     def only(self, rows: np.ndarray, split: str) -> Examples:
-        return Examples(self.source, self.target, rows, split, self._pivot)
+        return Examples(self.source, self.target, rows, split, self._pivot, self._end)
 
     def collater(self, examples: list[Example]) -> Batch:
         return collate(examples) | {"split": self._split} if examples else {}
@@ -134,6 +135,23 @@ class Examples(SizedDataset):
         passes, rest = divmod(count, len(self))
         some = rng.permutation(len(self))[:rest] if rest else np.arange(0)
         return np.concatenate([np.tile(np.arange(len(self)), passes), some])
+
+
+class HeldOutExamples(SizedDataset):
+    """One target's after another's."""
+
+    def __init__(self, parts: Sequence[Examples], *, by_length: bool) -> None:
+        """`by_length` has fairseq batch them in that order, which saves padding, and not in their own."""
+        self._places = [(part, index) for part in parts for index in range(len(part))]
+        self._by_length, self.collater = by_length, parts[0].collater
+        self.sizes = np.concatenate([part.sizes for part in parts])
+
+    def __getitem__(self, index: int) -> Example:
+        part, place = self._places[index]
+        return part[place]
+
+    def ordered_indices(self) -> np.ndarray:
+        return np.lexsort(self.sizes.T) if self._by_length else super().ordered_indices()
 
 
 def collate(examples: Sequence[Example]) -> Batch:

@@ -13,17 +13,33 @@ from fairseq_captrans.data.streams import Stream
 from fairseq_captrans.modules.symbols import EOS
 from fairseq_captrans.stored.damage import damaged
 from fairseq_captrans.stored.data_files import open_store, present, read_column, whole_dictionary, whole_text
-from fairseq_captrans.stored.manifest import DataTable, header, read_manifest, read_references
+from fairseq_captrans.stored.manifest import DataTable, end_token, header, read_manifest, read_references
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.text.sentences import as_sentence
 from fairseq_captrans.vision.store import FeatureStore
 
 
+class NoSuchSet(UserError):
+    """The held-out set is missing, or lacks a language."""
+
+
 class DataFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, target: str | None = None) -> None:
+        """Of several targets it shows one, by default the first."""
         self.path = path
-        self.manifest = read_manifest(path)
+        self.manifest = read_manifest(path, target)
         self.dictionaries = {role: self._dictionary(self.manifest.language(role)) for role in ("pivot", "target")}
+
+    @cached_property
+    def targets(self) -> dict[str, DataFolder]:
+        """The folder as each target sees it, beginning with this one."""
+        others = {code: DataFolder(self.path, code) for code in self.manifest.other_targets}
+        return {self.manifest.target: self, **others}
+
+    def end_of(self, role: str) -> int:
+        """The token that ends this role's sentences in training."""
+        is_marked = role == "target" and self.manifest.other_targets
+        return self.dictionaries[role].index(end_token(self.manifest.target)) if is_marked else EOS
 
     def ids_to_text(self, ids: list[int], role: str) -> str:
         return self.manifest.tokens_to_text([self.dictionaries[role][index] for index in ids if index != EOS], role)
@@ -39,9 +55,10 @@ class DataFolder:
     def examples(
         self, table: DataTable, stream: Stream, *, split: str = "train", rows: np.ndarray | None = None
     ) -> Examples:
-        source = self.photos(table) if stream.reads_photos else self.text(table, stream.reads)
+        text = {role: self.text(table, role) for role in {stream.reads, stream.writes} - {"photo"}}
+        source = self.photos(table) if stream.reads_photos else text[stream.reads]
         pivot = self.text(table, "pivot") if stream.with_pivot else None
-        return Examples(source, self.text(table, stream.writes), rows, split, pivot)
+        return Examples(source, text[stream.writes], rows, split, pivot, self.end_of(stream.writes))
 
     def most_like_captions(self, table: DataTable, count: int) -> np.ndarray:
         return np.sort(np.argsort(-read_column(self.path / table.likeness_file, table), kind="stable")[:count])
@@ -53,10 +70,10 @@ class DataFolder:
         if table is None or table.references_file not in self.manifest.files:
             known = ", ".join(self.manifest.held_out_sets()) or "none"
             remedy = f"Its sets are: {known}. To add one, give corpus.toml a [valid], a [test] or a [test.NAME]."
-            raise UserError(f"there is no held-out set {split!r}", remedy, self.path)
+            raise NoSuchSet(f"there is no held-out set {split!r}", remedy, self.path)
         if lacking := needed - set(table.languages):
             remedy = f"Add it to {header(split)}."
-            raise UserError(f"the set {split!r} has no {lacking.pop()!r} text", remedy, self.path)
+            raise NoSuchSet(f"the set {split!r} has no {lacking.pop()!r} text", remedy, self.path)
         return table
 
     def references(self, table: DataTable, role: str) -> list[list[str]]:

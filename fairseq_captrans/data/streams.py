@@ -16,6 +16,7 @@ from fairseq_captrans.stored.manifest import (
 TRAIN_ON = ["all", "triplets", "pairs"]
 TAUGHT = "taught_captions"  # no table of the data: the pivot captions, as a teacher translates them
 TEACHER_KEEP = 0.9
+TEMPERATURE = 1.5  # as in fairseq's multilingual translation
 SAMPLE_SPLIT = "train_sample"  # a few training photos, to validate on
 
 
@@ -55,9 +56,20 @@ class Mix:
     triplet_share: float | None = None  # of the auxiliary batches; by size if None
     taught_share: float = 0.0  # of the pivot captions, those that count in a teacher's translation
     use_translated_captions: bool = False
+    temperature: float = TEMPERATURE  # a target's share of an epoch follows its size to the power of 1 / this
+
+    def size(self, manifest: Manifest, stream: Stream) -> int:
+        return sum(sum(counts.values()) for counts in self.by_target(manifest, stream).values())
+
+    def by_target(self, manifest: Manifest, stream: Stream) -> dict[str, dict[str, int]]:
+        """The `epoch` of each target that has one."""
+        epochs = {own.target: self.epoch(own, stream) for own in manifest.each_target()}
+        for target in manifest.other_targets:
+            epochs[target].pop(CAPTIONS_OF["pivot"], None)  # they are the first target's too
+        return {target: counts for target, counts in epochs.items() if counts}
 
     def epoch(self, manifest: Manifest, stream: Stream) -> dict[str, int]:
-        """The examples that one pass over `stream` takes from each table that has any."""
+        """The examples that one pass over `stream` takes from each of one target's tables."""
         tables = {"triplets": ["triplets"], "pairs": stream.pairs, "all": ["triplets", *stream.pairs]}[self.train_on]
         counts = {table: manifest.rows(table) for table in tables}
         if "translations" in counts and self.max_translation_pairs:
@@ -65,13 +77,15 @@ class Mix:
         if "triplets" in counts and stream == PIVOT_TO_TARGET:
             counts["triplets"] *= self.triplet_repeats
         if stream == PHOTO_TO_TARGET and self.train_on != "triplets":
-            counts[TAUGHT] = math.ceil(self.taught_share * manifest.rows(CAPTIONS_OF["pivot"]))
+            if not manifest.other_targets or PIVOT_TO_TARGET.is_in(manifest):  # else the teacher has not learnt it
+                counts[TAUGHT] = math.ceil(self.taught_share * manifest.rows(CAPTIONS_OF["pivot"]))
             counts[TRANSLATED_CAPTIONS] = manifest.rows(TRANSLATED_CAPTIONS) * self.use_translated_captions
         return {table: count for table, count in counts.items() if count}
 
-    def auxiliary_weights(self, manifest: Manifest, stream: Stream) -> dict[str, float]:
-        counts = self.epoch(manifest, stream)
+    def auxiliary_weights(self, counts: dict[str, int]) -> dict[str, float]:
+        """For the tables of an `epoch`, with the same sum."""
         if self.triplet_share is None or "triplets" not in counts or len(counts) < 2:
             return dict(counts)
-        share, pairs = self.triplet_share, sum(counts.values()) - counts["triplets"]
-        return {table: share if table == "triplets" else (1 - share) * count / pairs for table, count in counts.items()}
+        total = sum(counts.values())
+        triplets, pairs = self.triplet_share * total, total - counts["triplets"]
+        return {name: triplets if name == "triplets" else (total - triplets) * n / pairs for name, n in counts.items()}

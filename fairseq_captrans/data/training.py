@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from fairseq.data.multilingual.sampling_method import temperature_sampling
 
 from fairseq_captrans.data.epochs import Draw, Epochs
 from fairseq_captrans.data.examples import Examples, PhotoColumn, TextColumn
@@ -30,30 +31,37 @@ class Taught(NamedTuple):
 
 
 class TrainingData:
-    def __init__(self, data: DataFolder, mix: Mix, teach: Callable[[], Taught]) -> None:
-        """`teach` is called only if the mix has a share of taught captions."""
-        self._data, self._mix, self._teach = data, mix, teach
+    def __init__(self, data: DataFolder, mix: Mix, teach: Callable[[DataFolder], Taught]) -> None:
+        """`teach` is called only if the mix has a share of taught captions, and then once for each target."""
+        self._data, self._mix, self._taught = data, mix, cache(teach)
 
     def has(self, stream: Stream) -> bool:
-        return bool(self._mix.epoch(self._data.manifest, stream))
+        return bool(self._tables(stream))
+
+    def targets_of(self, stream: Stream) -> list[DataFolder]:
+        """Those that have examples of it."""
+        return [self._data.targets[target] for target in self._tables(stream)]
 
     def epochs(
         self, main: Stream, auxiliary: Mapping[str, Stream], *, seed: int, pool: int, first: int, size: int = 0
     ) -> Epochs:
         """An epoch is one pass over `main`, or `size` examples of it. The auxiliary streams are drawn to match."""
-        counts = self._counts(main)
+        self._check(main)
+        size = size or self._mix.size(self._data.manifest, main)
 
-        def draw(stream: Stream, weights: Mapping[str, float], number: int) -> Draw:
-            corpora = {table: self._examples(table, stream) for table in weights}
+        def draw(stream: Stream, number: int) -> Draw:
+            corpora, weights = {}, {}
+            for target, emphasis in self._emphases(stream).items():
+                counts = self._tables(stream)[target]
+                for name, weight in (self._mix.auxiliary_weights(counts) if number else counts).items():
+                    corpora[f"{name} {target}"] = self._examples(target, name, stream)
+                    weights[f"{name} {target}"] = emphasis * weight
             own_seed = seed * MOST_STREAMS + number  # no two streams of any two seeds share one
-            return Draw(corpora, weights, size=size or sum(counts.values()), seed=own_seed, pool=pool)
+            return Draw(corpora, weights, size=size, seed=own_seed, pool=pool)
 
-        draws = {
-            name: draw(stream, weights, number)
-            for number, (name, stream) in enumerate(auxiliary.items(), 1)
-            if (weights := self._mix.auxiliary_weights(self._data.manifest, stream))
-        }
-        return Epochs(draw(main, counts, 0), draws, first)
+        numbered = enumerate(auxiliary.items(), 1)
+        draws = {name: draw(stream, number) for number, (name, stream) in numbered if self.has(stream)}
+        return Epochs(draw(main, 0), draws, first)
 
     def shared_words(self, role: str, one: Stream, other: Stream) -> list[int]:
         """The ids of the words that both streams train on. A dictionary's other rows exist, but mean nothing."""
@@ -61,66 +69,84 @@ class TrainingData:
 
     def captions_by_photo(self, stream: Stream) -> dict[int, list[list[int]]]:
         """The ids of every caption that `stream` trains on, under its photo's place."""
+        self._check(stream)
         captions = defaultdict(list)
-        for name in self._counts(stream):
-            examples = self._examples(name, stream)
+        for target, name in self._names(stream):
+            examples = self._examples(target, name, stream)
             for row, place in zip(examples.rows.tolist(), _subjects(examples).tolist(), strict=True):
                 captions[place].append(examples.target[row].tolist())
         return dict(captions)
 
     def sentence_pairs(self, most: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The ids of pivot sentences and their translations, beginning with those most like the captions."""
-        data, tables, pairs = self._data, self._data.manifest.tables, []
-        if "triplets" in self._mix.epoch(data.manifest, PIVOT_TO_TARGET):
-            pairs.append(data.examples(tables["triplets"], PIVOT_TO_TARGET))
-        if TAUGHT in self._mix.epoch(data.manifest, PHOTO_TO_TARGET):
-            pivots = data.text(tables[CAPTIONS_OF["pivot"]], "pivot")
-            pairs.append(Examples(pivots, self._taught.text, self._taught_rows))
-        elif "translations" in self._mix.epoch(data.manifest, PIVOT_TO_TARGET):
-            rows = data.most_like_captions(tables["translations"], most)
-            pairs.append(data.examples(tables["translations"], PIVOT_TO_TARGET, rows=rows))
-        found = (examples[index] for examples in pairs for index in range(len(examples)))
-        return [(example.source.numpy(), example.target.numpy()) for example in islice(found, most)]
+        """For each target, the ids of `most` pivot sentences and their translations."""
+        pairs = []
+        for target in self._data.manifest.targets:
+            found = (own[index] for own in self._parallel_text(target, most) for index in range(len(own)))
+            pairs += [(example.source.numpy(), example.target.numpy()) for example in islice(found, most)]
+        return pairs
 
-    def sample(self, stream: Stream) -> tuple[Examples, dict[int, list[str]]]:
+    def sample(self, stream: Stream) -> tuple[DataFolder, Examples, dict[int, list[str]]]:
         """The same few training photos every time, and by row all their captions in the stream's first table."""
-        examples = self._examples(next(iter(self._counts(stream))), stream)
+        self._check(stream)
+        target, name = self._names(stream)[0]
+        data, examples = self._data.targets[target], self._examples(target, name, stream)
         subjects, references = _subjects(examples), {}
         for subject in np.random.default_rng(0).permutation(np.unique(subjects))[:SAMPLE_SIZE]:
             own = examples.rows[subjects == subject].tolist()
-            references[own[0]] = [self._data.ids_to_text(examples.target[row].tolist(), stream.writes) for row in own]
-        return examples.only(np.array(sorted(references)), SAMPLE_SPLIT), references
+            references[own[0]] = [data.ids_to_text(examples.target[row].tolist(), stream.writes) for row in own]
+        return data, examples.only(np.array(sorted(references)), SAMPLE_SPLIT), references
 
-    def _counts(self, stream: Stream) -> dict[str, int]:
+    def _tables(self, stream: Stream) -> dict[str, dict[str, int]]:
+        return self._mix.by_target(self._data.manifest, stream)
+
+    def _names(self, stream: Stream) -> list[tuple[str, str]]:
+        return [(target, name) for target, counts in self._tables(stream).items() for name in counts]
+
+    def _emphases(self, stream: Stream) -> dict[str, float]:
+        """How much more often than those of the first target each target's examples are drawn."""
+        sizes = {target: sum(counts.values()) for target, counts in self._tables(stream).items()}
+        shares = temperature_sampling(sizes.values(), self._mix.temperature if stream.writes == "target" else 1)
+        rates = [share / size for share, size in zip(shares, sizes.values(), strict=True)]
+        return {target: rate / rates[0] for target, rate in zip(sizes, rates, strict=True)}
+
+    def _check(self, stream: Stream) -> None:
         if not self.has(stream):
             chosen = "" if self._mix.train_on == "all" else f" Only the {self._mix.train_on} count under --train-on."
             remedy = f"It needs {stream.needs}.{chosen}"
             raise UserError("there is nothing here for this model to learn", remedy, self._data.path)
-        return self._mix.epoch(self._data.manifest, stream)
 
-    def _examples(self, name: str, stream: Stream) -> Examples:
+    def _examples(self, target: str, name: str, stream: Stream) -> Examples:
+        data = self._data.targets[target]
         if name == TAUGHT:
-            photos = self._data.photos(self._data.manifest.tables[CAPTIONS_OF["pivot"]])
-            return Examples(photos, self._taught.text, self._taught_rows)
-        table, limit = self._data.manifest.tables[name], self._mix.max_translation_pairs
-        rows = self._data.most_like_captions(table, limit) if name == "translations" and limit else None
-        return self._data.examples(table, stream, rows=rows)
+            return self._taught_from(data.photos(data.manifest.tables[CAPTIONS_OF["pivot"]]), data)
+        table, limit = data.manifest.tables[name], self._mix.max_translation_pairs
+        rows = data.most_like_captions(table, limit) if name == "translations" and limit else None
+        return data.examples(table, stream, rows=rows)
+
+    def _parallel_text(self, target: str, most: int) -> list[Examples]:
+        """Beginning with that most like the captions."""
+        data, names = self._data.targets[target], self._tables(PIVOT_TO_TARGET).get(target, {})
+        tables = data.manifest.tables
+        pairs = [data.examples(tables["triplets"], PIVOT_TO_TARGET)] if "triplets" in names else []
+        if TAUGHT in self._tables(PHOTO_TO_TARGET).get(target, {}):
+            pairs.append(self._taught_from(data.text(tables[CAPTIONS_OF["pivot"]], "pivot"), data))
+        elif "translations" in names:
+            rows = data.most_like_captions(tables["translations"], most)
+            pairs.append(data.examples(tables["translations"], PIVOT_TO_TARGET, rows=rows))
+        return pairs
 
     def _words(self, role: str, stream: Stream) -> set[int]:
         words: set[int] = set()
-        for name in self._mix.epoch(self._data.manifest, stream):
-            words |= self._data.text(self._data.manifest.tables[name], role).words(self._examples(name, stream).rows)
+        for target, name in self._names(stream):
+            data = self._data.targets[target]
+            words |= data.text(data.manifest.tables[name], role).words(self._examples(target, name, stream).rows)
         return words
 
-    @cached_property
-    def _taught(self) -> Taught:
-        return self._teach()
-
-    @cached_property
-    def _taught_rows(self) -> np.ndarray:
-        """Those that the teacher is surest of."""
-        count = self._mix.epoch(self._data.manifest, PHOTO_TO_TARGET)[TAUGHT]
-        return np.sort(np.argsort(-self._taught.scores, kind="stable")[:count])
+    def _taught_from(self, source: PhotoColumn | TextColumn, data: DataFolder) -> Examples:
+        """The translations that the teacher is surest of."""
+        taught, count = self._taught(data), self._tables(PHOTO_TO_TARGET)[data.manifest.target][TAUGHT]
+        rows = np.sort(np.argsort(-taught.scores, kind="stable")[:count])
+        return Examples(source, taught.text, rows, end=data.end_of("target"))
 
 
 def _subjects(examples: Examples) -> np.ndarray:

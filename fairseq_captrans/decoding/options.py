@@ -46,6 +46,8 @@ class Search:
     """As in fairseq: no run of this many tokens comes twice. 0 allows all."""
     pivots: int | None = None
     """For a model with a pivot: translate this many, and take the caption that agrees best with the others."""
+    language: str | None = None
+    """Of a model with several targets, the one to write. By default its first, or the one that it was loaded for."""
 
     # The rest concerns the caption alone, and not the pivot sentence that it translates.
     prefix: str = ""

@@ -111,7 +111,7 @@ def compare(
         groups.insert(0, groups.pop())
 
     comparison = _compare(groups, base_group, split or "valid", data_path, search, quick=False)
-    for test in sets_for_testing(base, data_path) if split is None else ():
+    for test in sets_for_testing(base, data_path, search.language) if split is None else ():
         try:
             lead = _compare(groups, base_group, test, data_path, search, quick=True)
         except UserError as error:

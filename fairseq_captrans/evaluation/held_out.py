@@ -108,9 +108,9 @@ def evaluate(
 
     `quick` leaves out METEOR and SPICE, which start Java.
     """
-    from fairseq_captrans.data.folder import DataFolder, check_features
+    from fairseq_captrans.data.folder import check_features
 
-    data, cfg = DataFolder(find_data(data_path, trained.data)), trained.model.cfg
+    data, cfg = data_for(trained, data_path), trained.model.cfg
     language = trained.text.manifest.language(trained.role)
     check_features(data.path, data.manifest.encoder, data.manifest.feature_width, cfg.feature_encoder, cfg.feature_dim)
     if data.manifest.language(trained.role) != language:
@@ -146,6 +146,14 @@ def _training_captions(data: DataFolder, role: str) -> Iterator[str]:
             column = data.text(data.manifest.tables[name], role)
             for row in np.linspace(0, rows - 1, min(rows, CONSTANTS_TRIED), dtype=int):
                 yield data.ids_to_caption(column[row].tolist(), role)
+
+
+def data_for(trained: TrainedModel, given: Path | None = None) -> DataFolder:
+    """As the target that the model writes sees it."""
+    from fairseq_captrans.data.folder import DataFolder
+
+    data = DataFolder(find_data(given, trained.data))
+    return data.targets.get(trained.text.manifest.target, data)
 
 
 def find_data(given: Path | None, own: Path | None) -> Path:

@@ -36,7 +36,7 @@ def evaluate_run(
 ) -> Evaluation:
     """What `evaluate` gives. The model decodes only if no kept evaluation has the same inputs."""
     if is_bundle(run):  # it is handed on, and must not gather the references of whoever scores it
-        return evaluate(load_model(run), split, data_path=data_path, search=search, quick=quick)
+        return evaluate(load_model(run, search.language), split, data_path=data_path, search=search, quick=quick)
     checkpoint, (data, own_fingerprint) = model_digest(run), data_of(run, data_path)
     manifest = read_manifest(data)
     inputs = {
@@ -48,12 +48,13 @@ def evaluate_run(
         "release": release(),
     }
 
-    path = run / EVALUATIONS / f"{split}.json"
+    has_own_file = search.language and manifest.other_targets
+    path = run / EVALUATIONS / (f"{split}.{search.language}.json" if has_own_file else f"{split}.json")
     result = kept = _read(path, inputs)
     if kept and manifest.fingerprint != own_fingerprint:
         warn_of_other_data(data, split)
     if result is None:
-        result = evaluate(load_model(run), split, data_path=data, search=search, quick=quick)
+        result = evaluate(load_model(run, search.language), split, data_path=data, search=search, quick=quick)
     elif not quick:
         captions = [caption.caption for caption in result.captions]
         scores = with_missing_scores(result.scores, captions, result.references, result.language, result.letters)
@@ -84,7 +85,7 @@ def _is_record(path: Path) -> bool:
 
 def _references_digest(data: Path, manifest: Manifest) -> str:
     """The fingerprint dates from `prepare`, and would miss a reference corrected since."""
-    files = [data / table.references_file for table in manifest.tables.values()]
+    files = [data / table.references_file for own in manifest.each_target() for table in own.tables.values()]
     return hashlib.sha256("".join(file_digest(file) for file in files if file.is_file()).encode()).hexdigest()
 
 

@@ -44,6 +44,14 @@ def verdict(
     return opening(result, None, set_was_named=bool(split))
 
 
+def verdict_on_each_target(run: Path, data: Path, split: str | None) -> str:
+    first, *others = read_manifest(data).targets
+    if not others:
+        return verdict(run, split)
+    searches = {first: DEFAULT_SEARCH} | {code: Search(language=code) for code in others}
+    return "\n\n".join(f"With --lang {code}:\n{verdict(run, split, search=own)}" for code, own in searches.items())
+
+
 def unvalidated(run: Path, data: Path) -> str:
     """For a model that has learnt from machine captions alone, with no validation set."""
     on_test = fair_evaluation(run, data_path=data)
@@ -66,6 +74,8 @@ def stage_scores(run: Path, data: Path, results: dict[str, dict[str, Any]]) -> s
     for stage, result in results.items():
         size = validation_size(manifest, stage)
         lines += [f"{stage:<14} best validation CIDEr {result['valid_cider']:.1f}, on {size}"]
+    if manifest.other_targets:
+        lines += ["A stage that writes the targets has the mean of their scores."]
     if picked := picked_stage(run):
         lines += [f"Picked the model of the stage {picked}: no rival captions the validation set clearly better."]
     return "\n".join(lines)
@@ -83,7 +93,7 @@ def on_autos_choice(run: Path, data: Path) -> list[str]:
 
 def fair_evaluation(run: Path, *, data_path: Path | None = None, search: Search = DEFAULT_SEARCH) -> Evaluation | None:
     """On the first test set of which no photo is known to have chosen the model. It may lack METEOR and SPICE."""
-    for split in sets_for_testing(run, data_path):
+    for split in sets_for_testing(run, data_path, search.language):
         try:
             result = evaluate_run(run, split, data_path=data_path, search=search, quick=True)
         except UserError as error:
@@ -94,5 +104,7 @@ def fair_evaluation(run: Path, *, data_path: Path | None = None, search: Search 
     return None
 
 
-def sets_for_testing(run: Path, data_path: Path | None) -> Iterator[str]:
-    return (split for split in read_manifest(data_of(run, data_path)[0]).held_out_sets() if split != "valid")
+def sets_for_testing(run: Path, data_path: Path | None, language: str | None = None) -> Iterator[str]:
+    manifest = read_manifest(data_of(run, data_path)[0])
+    own = next((own for own in manifest.each_target() if own.target.lower() == (language or "").lower()), manifest)
+    return (split for split in own.held_out_sets() if split != "valid")

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import shutil
+from itertools import product
 from pathlib import Path
 
+from fairseq_captrans.decoding.options import Search
 from fairseq_captrans.evaluation.held_out import Evaluation, find_data
 from fairseq_captrans.evaluation.kept_evaluations import evaluate_run
 from fairseq_captrans.export.model_card import model_card
 from fairseq_captrans.export.with_encoder import add_encoder, holds_only_the_encoder
-from fairseq_captrans.inference.loading import load_model
+from fairseq_captrans.inference.loading import load_as_trained
 from fairseq_captrans.inference.trained import TrainedModel
 from fairseq_captrans.stored import bundle, seen_photos
 from fairseq_captrans.stored import manifest as data_manifest
@@ -26,7 +28,7 @@ def export(run: Path, output: Path, *, data_path: Path | None = None, with_encod
             raise UserError("this is a bundle already", "Copy the folder as it is.", run)
         _copy_with_encoder(run, output)
         return
-    trained = load_model(run)
+    trained = load_as_trained(run)
     encoder = trained.model.cfg.feature_encoder
     with replacing_folder(output, _own_files, "captrans export") as folder:
         if with_encoder:
@@ -36,7 +38,7 @@ def export(run: Path, output: Path, *, data_path: Path | None = None, with_encod
         bundle.save_weights(trained.model, folder)
         if (seen := seen_photos.seen_by(run)).digests:
             seen.write(folder)
-        card = model_card(trained, origins_of(run), evaluations_for_card(run, trained, data_path))
+        card = model_card(trained, origins_of(run), evaluations_for_card(run, trained, data_path, trained.languages))
         (folder / bundle.CARD).write_text(card, encoding="utf-8")
         bundle.Bundle(
             model=trained.config,
@@ -46,7 +48,7 @@ def export(run: Path, output: Path, *, data_path: Path | None = None, with_encod
 
 
 def _copy_with_encoder(source: Path, output: Path) -> None:
-    encoder = load_model(source).feature_encoder
+    encoder = load_as_trained(source).feature_encoder
     with replacing_folder(output, _own_files, "captrans export") as folder:
         add_encoder(encoder, folder)
         for name in (_own_files(source) | {bundle.CARD}) - {bundle.ENCODER}:
@@ -54,13 +56,18 @@ def _copy_with_encoder(source: Path, output: Path) -> None:
                 shutil.copyfile(source / name, folder / name)
 
 
-def evaluations_for_card(run: Path, trained: TrainedModel, data_path: Path | None) -> dict[str, Evaluation]:
-    """By held-out set."""
+def evaluations_for_card(
+    run: Path, trained: TrainedModel, data_path: Path | None, languages: list[str]
+) -> dict[str, Evaluation]:
+    """By held-out set, and by language too if there are several."""
     try:
-        data, own = find_data(data_path, trained.data), trained.text.manifest
-        manifest, language = data_manifest.read_manifest(data), own.language(trained.role)
-        splits = [split for split in manifest.held_out_sets() if language in manifest.tables[split].languages]
-        return {split: evaluate_run(run, split, data_path=data) for split in splits}
+        data, found = find_data(data_path, trained.data), {}
+        for manifest, language in product(data_manifest.read_manifest(data).each_target(), languages):
+            search = Search(language=None if len(trained.languages) == 1 else language)
+            for split in (name for name in manifest.held_out_sets() if language in manifest.tables[name].languages):
+                label = f"{split}, {language}" if len(languages) > 1 else split
+                found[label] = evaluate_run(run, split, data_path=data, search=search)
+        return found
     except UserError as error:
         if data_path:
             raise

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from fairseq_captrans.evaluation.kept_evaluations import own_evaluations
-from fairseq_captrans.inference.loading import load_model
+from fairseq_captrans.inference.loading import load_as_trained
 from fairseq_captrans.inference.trained import TrainedModel
 from fairseq_captrans.stored import bundle, manifest, seen_photos
 from fairseq_captrans.stored.run_folder import BEST_CHECKPOINT, MEMBERS, write_members
@@ -48,7 +48,7 @@ def write_ensemble(runs: Sequence[Path], output: Path, weights: Sequence[float] 
 def _member(run: Path) -> TrainedModel:
     if bundle.is_bundle(run):
         raise UserError("this is a bundle", "Make the ensemble of runs, and export that.", run)
-    member = load_model(run)
+    member = load_as_trained(run)
     if member.role != "target":
         raise UserError("this model writes the pivot language", "Give runs that caption in the target.", run)
     return member

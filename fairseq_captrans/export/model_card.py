@@ -50,12 +50,14 @@ def model_card(
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    language = manifest.language(trained.role)
-    return front_matter(language, onnx=onnx) + environment.get_template("model_card.md.j2").render(
+    bases = {label: result.basis for label, result in evaluations.items()}
+    labels = sorted(bases, key=lambda label: (bool(bases[label].chose), bases[label].split == "valid"))
+    languages, pooled = [trained.language] if onnx else trained.languages, manifest.pooled()
+    return front_matter(*languages, onnx=onnx) + environment.get_template("model_card.md.j2").render(
         onnx=onnx,
-        language=language,
+        languages=languages,
         manifest=manifest,
-        rows={kind: manifest.rows(table) for table, kind in _TABLES.items() if manifest.rows(table)},
+        rows={kind: pooled.rows(table) for table, kind in _TABLES.items() if pooled.rows(table)},
         teachers=read_teachers(trained.text.path),
         deeds=_DEEDS,
         unnamed_teacher=has_unnamed_teacher(trained.text.path, trained.data),
@@ -68,21 +70,21 @@ def model_card(
         imported=is_imported(cfg.feature_encoder),
         metrics=_METRICS,
         figure=lambda value: "-" if value is None else f"{value:.1f}",
-        evaluations=sorted(
-            evaluations.values(), key=lambda result: (bool(result.basis.chose), result.basis.split == "valid")
-        ),
+        evaluations=[evaluations[label] for label in labels],
+        labels=labels,
         release=release(),
     )
 
 
-def front_matter(language: str, *, onnx: bool = False) -> str:
+def front_matter(*languages: str, onnx: bool = False) -> str:
     """The metadata that the Hugging Face Hub reads. It refuses a `language` that is not a bare ISO 639 code."""
     metadata: dict[str, Any] = {}
-    base = base_language(language)
-    if re.fullmatch(r"(?!q[a-t].)[a-z]{2,3}", base):  # qaa to qtz are for private use
-        metadata["language"] = [base]
-        if subtags := language[len(base) :].replace("_", "-"):
-            metadata["language_bcp47"] = [base + subtags]
+    for language in languages:
+        base = base_language(language)
+        if re.fullmatch(r"(?!q[a-t].)[a-z]{2,3}", base):  # qaa to qtz are for private use
+            metadata.setdefault("language", []).append(base)
+            if subtags := language[len(base) :].replace("_", "-"):
+                metadata.setdefault("language_bcp47", []).append(base + subtags)
     metadata |= {
         "pipeline_tag": "image-to-text",
         "library_name": "onnx" if onnx else "fairseq-captrans",

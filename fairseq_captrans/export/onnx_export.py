@@ -49,11 +49,12 @@ SMALLEST_TO_MAP = 1 << 16  # bytes
 _BUNDLE_INSTEAD = "Export a bundle, with --format bundle"
 
 
-def export_onnx(run: Path, output: Path, *, data_path: Path | None = None) -> None:
-    trained = load_model(run)
+def export_onnx(run: Path, output: Path, *, data_path: Path | None = None, language: str | None = None) -> None:
+    trained = load_model(run, language)
     _check_exportable(trained, run)
     with replacing_folder(output, _own_files, "captrans export --format onnx") as folder:
-        card = model_card(trained, origins_of(run), evaluations_for_card(run, trained, data_path), onnx=True)
+        evaluations = evaluations_for_card(run, trained, data_path, [trained.language])
+        card = model_card(trained, origins_of(run), evaluations, onnx=True)
         (folder / CARD).write_text(card, encoding="utf-8")
         shutil.copyfile(Path(__file__).with_name(f"{PROGRAM}.in"), folder / PROGRAM)
         write_model(replace(trained, model=trained.model.cpu(), device=torch.device("cpu")), folder)

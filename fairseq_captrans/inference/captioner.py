@@ -55,16 +55,23 @@ class Captioner:
 
     @classmethod
     def load(
-        cls, path: str | PathLike[str], *, text_tower: bool = True, cache: bool = False, precision: str = "auto"
+        cls,
+        path: str | PathLike[str],
+        *,
+        language: str | None = None,
+        text_tower: bool = True,
+        cache: bool = False,
+        precision: str = "auto",
     ) -> Captioner:
         """`path` is a run, a bundle or an ONNX folder. The photo encoder is loaded when the first photo comes.
 
+        A model of several targets writes `language`, by default its first.
         Without the encoder's `text_tower`, captions come sooner, and their confidence says less.
         With `cache`, the features of photos that are given by path are taken from captrans's cache, and kept there.
         An ONNX folder uses neither.
         `precision` is the photo encoder's: "auto" is the fastest here, and "fp32" is exact.
         """
-        return cls(load_any_model(Path(path)), text_tower=text_tower, cache=cache, precision=precision)
+        return cls(load_any_model(Path(path), language), text_tower=text_tower, cache=cache, precision=precision)
 
     @property
     def language(self) -> str:
@@ -106,6 +113,8 @@ class Captioner:
             raise TypeError("this takes a list of photos; for one, write [photo]")
         if batch_size < 1:
             raise ValueError("batch_size must be 1 or more")
+        if search.language and search.language.lower() != self.language.lower():
+            raise ValueError(f"this captioner writes {self.language!r}; load one with language={search.language!r}")
         search = search.with_beam(beam_size)
         given, ahead = tee(photos)
         for batch in chunks(self._features(ahead), batch_size):

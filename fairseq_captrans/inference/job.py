@@ -33,7 +33,9 @@ class CaptionJob:
         check_names(list(map(str, photos)), format)
         self._model, self._photos, self._format, self._search = model, photos, format, search
         self._needs_confidence = format in WITH_CONFIDENCE or min_confidence > 0
-        self._captioner = Captioner.load(model, text_tower=self._needs_confidence, cache=True, precision=precision)
+        self._captioner = Captioner.load(
+            model, language=search.language, text_tower=self._needs_confidence, cache=True, precision=precision
+        )
         self._precision = precision
         self._skip_captioned, self._min_confidence = skip_captioned, min_confidence
         self._writer: SidecarWriter | None = None

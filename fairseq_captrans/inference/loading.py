@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,13 +24,30 @@ if TYPE_CHECKING:
     from fairseq_captrans.models.base import CaptransModel
 
 
-def load_any_model(folder: Path) -> TrainedModel | PortableModel:
+def load_any_model(folder: Path, language: str | None = None) -> TrainedModel | PortableModel:
     """For captioning, which an ONNX folder can do too."""
-    return PortableModel(folder) if onnx_folder.is_onnx_folder(folder) else load_model(folder)
+    if not onnx_folder.is_onnx_folder(folder):
+        return load_model(folder, language)
+    portable = PortableModel(folder)
+    manifest.chosen_language(language, [portable.language], folder)
+    return portable
 
 
-def load_model(folder: Path, *, or_translator: bool = False) -> TrainedModel:
-    """`folder` is a run, a bundle, or the `--save-dir` of `fairseq-train` while its data is in place."""
+def load_model(folder: Path, language: str | None = None, *, or_translator: bool = False) -> TrainedModel:
+    """`folder` is a run, a bundle, or the `--save-dir` of `fairseq-train` while its data is in place.
+
+    Of several targets it writes `language`, by default the first.
+    """
+    trained = load_as_trained(folder, or_translator=or_translator)
+    from fairseq_captrans.models.targets import choose_target
+
+    text = trained.text.targets.get(manifest.chosen_language(language, trained.languages, folder), trained.text)
+    choose_target(trained.model, text)
+    return replace(trained, text=text)
+
+
+def load_as_trained(folder: Path, *, or_translator: bool = False) -> TrainedModel:
+    """For saving its weights elsewhere: a model of several targets has them all, and so cannot search."""
     onnx_folder.refuse(folder)
     from fairseq_captrans.inference.trained import TrainedModel
     from fairseq_captrans.support.hardware import best_device

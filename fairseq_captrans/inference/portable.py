@@ -75,7 +75,7 @@ class PortableModel:
 
 def lacking_options(search: Search) -> list[str]:
     """Those that `search` sets and the graph does not have."""
-    others = {field.name for field in fields(Search)} - {field.name for field in fields(Options)}
+    others = {field.name for field in fields(Search)} - {field.name for field in fields(Options)} - {"language"}
     return sorted(name for name in others if getattr(search, name) != getattr(DEFAULT_SEARCH, name))
 
 

@@ -44,6 +44,11 @@ class TrainedModel:
         return self.text.manifest.language(self.role)
 
     @property
+    def languages(self) -> list[str]:
+        """All that it has learnt to write, beginning with `language`."""
+        return self.text.manifest.targets if self.role == "target" else [self.language]
+
+    @property
     def pivot_language(self) -> str:
         return self.text.manifest.language("pivot")
 

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import torch
-from fairseq.data import Dictionary
 from torch import Tensor
 
+from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.models.base import CaptransModel
 from fairseq_captrans.models.checkpoints import Checkpoint
 from fairseq_captrans.modules.alignment import Alignment
-from fairseq_captrans.modules.protocol import Decoder
+from fairseq_captrans.modules.protocol import written_words
 from fairseq_captrans.support.errors import UserError
 
 
 @torch.no_grad()
-def copy_weights(
-    model: CaptransModel, old: Checkpoint, words: dict[str, Dictionary], old_words: dict[str, Dictionary]
-) -> list[str]:
+def copy_weights(model: CaptransModel, old: Checkpoint, text: DataFolder, old_text: DataFolder) -> list[str]:
     """Copy all that both models have, and return the names of the weights whose shapes differ.
 
     Words keep their rows wherever they now stand; new ones stay as they are.
@@ -33,10 +31,18 @@ def copy_weights(
         if weight not in roles:
             weight.copy_(old.weights[name])
             continue
-        new_ids, old_ids = words[roles[weight]].indices, old_words[old_roles[weight]].indices
-        shared = new_ids.keys() & old_ids.keys()
-        weight[[new_ids[word] for word in shared]] = old.weights[name][[old_ids[word] for word in shared]]
+        rows = _old_rows(text, roles[weight], old_text, old_roles[weight])
+        weight[list(rows)] = old.weights[name][list(rows.values())]
     return misfits
+
+
+def _old_rows(text: DataFolder, role: str, old_text: DataFolder, old_role: str) -> dict[int, int]:
+    """By their new rows. A target's sentences go on ending as that target's did, or else as the old first one's."""
+    new_ids, old_ids = text.dictionaries[role].indices, old_text.dictionaries[old_role].indices
+    rows = {new_ids[word]: old_ids[word] for word in new_ids.keys() & old_ids.keys()}
+    for code, own in text.targets.items():
+        rows[own.end_of(role)] = old_text.targets.get(code, old_text).end_of(old_role)
+    return rows
 
 
 @torch.no_grad()
@@ -47,7 +53,7 @@ def copy_aligned_words(model: CaptransModel, old: Checkpoint, alignment: Alignme
     """
     decoder, known = model.network.decoder, alignment.target.unique()
     names = {weight: name for name, weight in model.named_parameters()}
-    for weight in _written_words(decoder):
+    for weight in written_words(decoder):
         rows = old.weights[names[weight]].float()
         weight[known] = alignment.mix(rows.view(len(rows), -1), len(weight)).view_as(weight)[known]
     decoder.output.bias.index_add_(0, alignment.target, torch.xlogy(alignment.share, alignment.probability))
@@ -60,14 +66,10 @@ def _rows_by_word(model: CaptransModel, captions_in: str) -> dict[Tensor, str]:
     roles: dict[Tensor, str] = {}
     for name in writes.keys() & dict(model.named_children()):
         network = getattr(model, name)
-        roles |= dict.fromkeys(_written_words(network.decoder), writes[name])
+        roles |= dict.fromkeys(written_words(network.decoder), writes[name])
         if name in reads and network.source_embedding is not None:
             roles[network.source_embedding.weight] = reads[name]
     return roles
-
-
-def _written_words(decoder: Decoder) -> list[Tensor]:
-    return [decoder.embedding.weight, decoder.output.weight, decoder.output.bias]
 
 
 @torch.no_grad()

@@ -13,7 +13,7 @@ from fairseq_captrans.modules.encoders import DualEncoder, RegionEncoder, Senten
 from fairseq_captrans.modules.loss import output_cross_entropy
 from fairseq_captrans.modules.products import for_products
 from fairseq_captrans.modules.protocol import Decoder, Steps, Trace
-from fairseq_captrans.modules.symbols import EOS, PAD
+from fairseq_captrans.modules.symbols import PAD
 
 NetworkInput = Tensor | tuple[Tensor, Tensor]  # a pair for a `DualEncoder`; lengths alike
 
@@ -83,8 +83,13 @@ def attention_weights(states: Trace) -> Tensor:
 
 
 def shift_right(target: Tensor) -> Tensor:
-    """The decoder's input for `target`. As everywhere in fairseq, it starts with end-of-sentence."""
-    return torch.cat([torch.full_like(target[:, :1], EOS), target[:, :-1]], dim=1)
+    """The decoder's input for `target`. As everywhere in fairseq, a sentence starts with the token that ends it."""
+    return torch.cat([last_tokens(target).unsqueeze(1), target[:, :-1]], dim=1)
+
+
+def last_tokens(sentences: Tensor) -> Tensor:
+    """(B,): end-of-sentence, or among several targets the token of each row's own."""
+    return sentences.gather(1, (sentences != PAD).sum(dim=1, keepdim=True) - 1).squeeze(1)
 
 
 def build_captioner(

@@ -70,3 +70,8 @@ class Decoder(Protocol):
 
     def steps(self) -> Steps[Any]:
         """For one pass over one batch; or for many, if the weights stay as they are. It may hold copies of them."""
+
+
+def written_words(decoder: Decoder) -> list[Tensor]:
+    """The weights that have a row for each word that it writes."""
+    return [decoder.embedding.weight, decoder.output.weight, decoder.output.bias]

@@ -35,14 +35,17 @@ BOTH_PARTS: Starts = FROM_CAPTIONER | {"translator": ("translator",)}
 
 
 def plan(data: Path, manifest: Manifest, settings: Settings) -> list[Stage]:
-    from_drafts_alone = not PHOTO_TO_TARGET.is_in(manifest) and not _lacking_for_a_student(manifest)
-    if "valid" not in manifest.tables and not (from_drafts_alone and settings.method == "auto"):
+    pooled = manifest.pooled()
+    from_drafts_alone = not PHOTO_TO_TARGET.is_in(pooled) and not _lacking_for_a_student(pooled)
+    if "valid" not in pooled.tables and not (from_drafts_alone and settings.method == "auto"):
         raise UserError("there is no validation set", "Add [valid] to corpus.toml, and prepare again.", data)
     method, possible = METHODS[settings.method], possible_methods(manifest)
-    if lacking := method.lacking(manifest):
-        others = f"this data allows --method {' or '.join(possible)}" if possible else "no method can without it"
-        problem = f"the method {settings.method} cannot train on this data"
-        raise UserError(problem, f"It needs {lacking}; {others}.", data)
+    for own in manifest.each_target():
+        if lacking := method.lacking(own):
+            others = f"this data allows --method {' or '.join(possible)}" if possible else "no method can without it"
+            problem = f"the method {settings.method} cannot train on this data"
+            whose = f"For {own.target!r}, it" if manifest.other_targets else "It"
+            raise UserError(problem, f"{whose} needs {lacking}; {others}.", data)
     build = StageBuilder(manifest, settings)
     # A translator that the user gives is tried first, so that one which does not fit costs no training.
     stages = sorted(method.stages(build), key=lambda stage: stage.learns or bool(stage.starts))
@@ -52,7 +55,7 @@ def plan(data: Path, manifest: Manifest, settings: Settings) -> list[Stage]:
 
 
 def possible_methods(manifest: Manifest) -> list[str]:
-    return [name for name, method in METHODS.items() if not method.lacking(manifest)]
+    return [name for name, method in METHODS.items() if not any(map(method.lacking, manifest.each_target()))]
 
 
 def _monolingual(build: StageBuilder) -> list[Stage]:
@@ -121,11 +124,12 @@ def _auto(build: StageBuilder) -> list[Stage]:
     if _has_pivot_captioner(manifest):
         stages.append(_captioner(build))
         if PIVOT_TO_TARGET.is_in(manifest) and not manifest.rows(TRANSLATED_CAPTIONS):
-            stages += [_translator(build), replace(_joined_parts(build), competes=True)]
+            stages.append(_translator(build))
+            stages += [replace(_joined_parts(build), competes=True)] if build.every_target_has(PIVOT_TO_TARGET) else []
             stages += [_adapted(build)] if _adapts(build) else []
-        if PHOTO_TO_TARGET.is_in(manifest):
+        if build.every_target_has(PHOTO_TO_TARGET):
             stages.append(replace(_in_target(build, "direct", preset.direct, FROM_CAPTIONER), continues=True))
-    elif PHOTO_TO_TARGET.is_in(manifest):
+    elif build.every_target_has(PHOTO_TO_TARGET):
         stages += [replace(stage, competes=True) for stage in _monolingual(build)]
     if not _lacking_for_a_student(manifest):
         if not manifest.rows(TRANSLATED_CAPTIONS) and not _has_pivot_captioner(manifest):
@@ -135,14 +139,15 @@ def _auto(build: StageBuilder) -> list[Stage]:
     if (photos := manifest.rows("valid")) < preset.photos_to_choose_on:
         return _in_the_usual_order(stages, photos)
     captioners = tuple(stage.name for stage in stages if stage.competes and stage.learns)
-    return stages + _rewarded(build, captioners)
+    return stages + _rewarded(build, captioners) if len(build.targets) == 1 else stages
 
 
 def _adapts(build: StageBuilder) -> bool:
     """Most target captions have no pivot, so the translator has learnt little of their wording."""
     manifest = build.manifest
-    has_pipeline = _has_pivot_captioner(manifest) and PIVOT_TO_TARGET.is_in(manifest)
+    has_pipeline = _has_pivot_captioner(manifest) and build.every_target_has(PIVOT_TO_TARGET)
     lack_pivots = manifest.rows(CAPTIONS_OF["target"]) > manifest.rows("triplets")
+    lack_pivots &= build.every_target_has(PHOTO_TO_TARGET)
     return build.settings.method == "auto" and has_pipeline and lack_pivots and not manifest.rows(TRANSLATED_CAPTIONS)
 
 
@@ -187,7 +192,7 @@ def _students(build: StageBuilder) -> list[Stage]:
     options, teacher = _translated_captions(build)
     start = FROM_CAPTIONER if _has_pivot_captioner(build.manifest) else {}
     stages = [replace(_in_target(build, "student", build.preset.student, start | teacher, options), continues=True)]
-    if PHOTO_TO_TARGET.is_in(build.manifest):
+    if build.every_target_has(PHOTO_TO_TARGET):
         stages.append(_in_target(build, "finish", build.preset.finish, {"captioner": ("student",)}))
     return stages
 

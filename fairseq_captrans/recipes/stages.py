@@ -69,12 +69,16 @@ def lineage_of(stage: Stage, stages: list[Stage]) -> list[str]:
 
 class StageBuilder:
     def __init__(self, manifest: Manifest, settings: Settings) -> None:
-        self.manifest, self.settings, self.preset = manifest, settings, PRESETS[settings.preset]
+        self.manifest, self.targets = manifest.pooled(), manifest.each_target()
+        self.settings, self.preset = settings, PRESETS[settings.preset]
         self.user = UserFlags(settings.fairseq_flags)
         for part in filter(self.user.asks_for_transformer, self.preset.for_transformers):
             self.preset = replace(self.preset, **self.preset.for_transformers[part])
         if self.user.gives_translator():  # a preset's limit on tokens would cut a sentence of its subwords short
             self.preset = replace(self.preset, every_stage=self.preset.every_stage.without(["max-caption-tokens"]))
+
+    def every_target_has(self, stream: Stream) -> bool:
+        return all(map(stream.is_in, self.targets))
 
     def training(
         self,
@@ -92,10 +96,14 @@ class StageBuilder:
         ranks, holds = self.settings.ranks, (*starts, *holds)
         options |= Options(lr=training.learning_rate, batch_size=math.ceil(training.batch_size / ranks))
         options = self._complete(options, name, holds)
-        examples = sum(_mix_of(options, taught="teacher" in starts).epoch(self.manifest, stream).values())
+        mix = _mix_of(options, taught="teacher" in starts)
+        examples = mix.size(self.targets[0], stream)
         if competes and not examples:  # now, and not after the stages before it have trained
             remedy = "Leave --train-on out, or give it to the stages that it suits, as in `translator: --train-on`."
             raise UserError(f"--train-on leaves the stage {name} nothing to learn from", remedy)
+        for target in (own.target for own in self.targets if competes and not mix.epoch(own, stream)):
+            remedy = "Give every target the same kinds of data, or captions of its own."
+            raise UserError(f"the stage {name} would learn nothing of {target!r}", remedy)
         if (cut := max(SMALLEST_CUT_EPOCH, math.ceil(training.epoch_share * examples))) < examples:
             options = Options(epoch_size=cut) | options
         batch = (options.batch_size or 0) * (options.update_freq or 1) * ranks

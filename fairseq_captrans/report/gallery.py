@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairseq_captrans.decoding.options import Search
 from fairseq_captrans.evaluation.comparison import Comparison, ScoredRun, rows_by_photo
-from fairseq_captrans.evaluation.held_out import BATCH_SIZE, find_data
+from fairseq_captrans.evaluation.held_out import BATCH_SIZE, data_for
 from fairseq_captrans.inference.loading import load_model
 from fairseq_captrans.report.gaze import gaze, grid_side
 from fairseq_captrans.report.thumbnails import Thumbnails
@@ -17,6 +17,7 @@ from fairseq_captrans.support.progress import Progress, say
 from fairseq_captrans.vision.encoder_names import is_grid, is_imported
 
 if TYPE_CHECKING:
+    from fairseq_captrans.data.folder import DataFolder
     from fairseq_captrans.inference.trained import TrainedModel
 
 
@@ -35,8 +36,8 @@ def gallery(
     ]
     described = []
     for label, run in runs.items():
-        trained = load_model(run.path)
-        held_out = _HeldOut(trained, find_data(data_path, trained.data), comparison.split)
+        trained = load_model(run.path, search.language)
+        held_out = _HeldOut(trained, data_for(trained, data_path), comparison.split)
         results = list(held_out.results(run, search, label))
         thumbnails = Thumbnails(held_out.path, photo_folders, check_content=not is_imported(held_out.encoder))
         for ours, theirs in zip(rows_by_photo(first), rows_by_photo(run.evaluation), strict=True):
@@ -51,11 +52,8 @@ def gallery(
 class _HeldOut:
     """One run's view of the set. Runs may differ in their data's order and in their encoder."""
 
-    def __init__(self, trained: TrainedModel, path: Path, split: str) -> None:
-        from fairseq_captrans.data.folder import DataFolder
-
-        data = DataFolder(path)
-        self._trained, self.path, self.encoder = trained, path, data.manifest.encoder
+    def __init__(self, trained: TrainedModel, data: DataFolder, split: str) -> None:
+        self._trained, self.path, self.encoder = trained, data.path, data.manifest.encoder
         self._photos = data.photos(data.held_out_table(split, trained.model.stream(trained.model.cfg)))
 
     def stored_as(self, row: int) -> tuple[str, str]:

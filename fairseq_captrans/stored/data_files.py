@@ -23,13 +23,13 @@ _SPECIAL_TOKENS = 4  # which a dictionary's file does not list
 
 def check_data(folder: Path, manifest: Manifest) -> None:
     """All of it, so that hours of training do not end at a file that only the last stage reads."""
-    for language in (manifest.pivot, manifest.target):
+    for language in (manifest.pivot, *manifest.targets):
         whole_dictionary(folder, language)
         if codes_file(language) in manifest.files:
             _whole_lines(folder / codes_file(language))
     for name in manifest.stores:
         open_store(folder / name)
-    for table in manifest.tables.values():
+    for table in (table for own in manifest.each_target() for table in own.tables.values()):
         for language in table.languages:
             whole_text(folder, table, language)
         for name in {table.photos_file, table.likeness_file}.intersection(manifest.files):

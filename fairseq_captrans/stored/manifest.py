@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from fairseq_captrans.text.words import TextMode
 
 FILE_NAME = "manifest.json"
 FORMAT = "captrans-data"
-VERSION = 1
+VERSION, VERSION_WITH_ONE_TARGET = 2, 1
 PHOTO_FOLDERS = "photo_folders.json"
 TEACHERS, DRAFTS, TEACHERS_ON_VALID = "teachers.json", "drafts.jsonl", "valid.teachers.json"
 
@@ -36,25 +36,32 @@ class DataTable:
     first_row: int  # in those files
     rows: int
     languages: list[str]
+    owner: str = ""  # its target, unless that is the corpus's first
+
+    @property
+    def stem(self) -> str:
+        return f"{self.name}.{self.owner}" if self.owner else self.name
 
     def text_prefix(self, language: str) -> str:
         return f"{self.prefix}.{language}"
 
     @property
     def photos_file(self) -> str:
-        return f"{self.name}.photos.npy"
+        return f"{self.stem}.photos.npy"
 
     @property
     def likeness_file(self) -> str:
-        return f"{self.name}.likeness.npy"
+        return f"{self.stem}.likeness.npy"
 
     @property
     def references_file(self) -> str:
-        return f"{self.name}.references.json"
+        return f"{self.stem}.references.json"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
+    """Of several targets, `target` and `tables` are one's. `for_target` shows the same folder as another's."""
+
     pivot: str
     target: str
     text: TextMode
@@ -66,8 +73,30 @@ class Manifest:
     longest_caption: int  # in tokens; a pivot caption also counts as long as its translation would be
     length_ratio: float = 1.0  # target tokens for each pivot token, in the sentence pairs
     tables: dict[str, DataTable]
+    other_targets: dict[str, dict[str, DataTable]] = field(default_factory=dict)  # the tables of each
     fingerprint: str  # of all the content
     files: list[str]
+
+    @property
+    def targets(self) -> list[str]:
+        return [self.target, *self.other_targets]
+
+    def for_target(self, code: str) -> Manifest:
+        others = {self.target: self.tables, **self.other_targets}
+        tables = others.pop(code)
+        return replace(self, target=code, tables=tables, other_targets=others)
+
+    def each_target(self) -> list[Manifest]:
+        return list(map(self.for_target, self.targets))
+
+    def pooled(self) -> Manifest:
+        """For counting, and not for reading: as if all the targets were one."""
+        tables = dict(self.tables)
+        for table in (table for own in self.other_targets.values() for table in own.values()):
+            if (so_far := tables.setdefault(table.name, table)) != table:  # all have the same pivot captions
+                languages = list(dict.fromkeys(so_far.languages + table.languages))
+                tables[table.name] = replace(so_far, rows=so_far.rows + table.rows, languages=languages)
+        return replace(self, tables=tables, other_targets={})
 
     def rows(self, table: str) -> int:
         return self.tables[table].rows if table in self.tables else 0
@@ -91,11 +120,12 @@ class Manifest:
 
     def text_files(self) -> list[str]:
         """What runs and bundles copy: the files that turn text into ids and back, the credits, then the manifest."""
-        names = [name(code) for code in (self.pivot, self.target) for name in (dictionary_file, codes_file)]
+        names = [name(code) for code in (self.pivot, *self.targets) for name in (dictionary_file, codes_file)]
         return [*(name for name in (*names, TEACHERS) if name in self.files), FILE_NAME]
 
     def write(self, folder: Path) -> None:
-        write_record(folder / FILE_NAME, FORMAT, VERSION, asdict(self))
+        version = VERSION if self.other_targets else VERSION_WITH_ONE_TARGET
+        write_record(folder / FILE_NAME, FORMAT, version, asdict(self))
 
 
 def header(name: str) -> str:
@@ -107,18 +137,32 @@ def dictionary_file(language: str) -> str:
     return f"dict.{language}.txt"
 
 
+def end_token(target: str) -> str:
+    """Where one model writes several targets, each begins and ends its sentences with a token of its own."""
+    return f"<2{target}>"
+
+
 def codes_file(language: str) -> str:
     return f"bpe.{language}.codes"
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path, target: str | None = None) -> Manifest:
+    """As `target` sees it, in whichever case that code is spelt; by default the first."""
     if not (folder / FILE_NAME).is_file():
         raise UserError("this is not prepared data", "Make it with `captrans prepare corpus.toml -o DATA`.", folder)
     manifest = read_record_as(Manifest, folder / FILE_NAME, FORMAT, VERSION, remedy_in(folder))
-    tables = [name for table in manifest.tables.values() for name in (table.name, table.prefix)]
-    if any(Path(name).name != name for name in [*manifest.files, *manifest.stores, *tables]):
+    tables = [table for own in manifest.each_target() for table in own.tables.values()]
+    prefixes = [name for table in tables for name in (table.stem, table.prefix)]
+    if any(Path(name).name != name for name in [*manifest.files, *manifest.stores, *prefixes]):
         raise damaged(folder / FILE_NAME, "it names a file outside its folder")
-    return manifest
+    return manifest.for_target(chosen_language(target, manifest.targets, folder))
+
+
+def chosen_language(asked: str | None, languages: list[str], folder: Path) -> str:
+    for code in languages:
+        if not asked or asked.lower() == code.lower():
+            return code
+    raise UserError(f"there is no target {asked!r} here", f"Ask for {' or '.join(map(repr, languages))}.", folder)
 
 
 def read_references(folder: Path, table: DataTable) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,10 +34,11 @@ class SeenPhotos:
 UNKNOWN = SeenPhotos(frozenset(), complete=False)
 
 
-def photos_in(data: Path, manifest: Manifest, tables: Iterable[str] = TRAINING_TABLES) -> frozenset[str]:
+def photos_in(data: Path, manifest: Manifest, tables: Sequence[str] = TRAINING_TABLES) -> frozenset[str]:
+    """In the tables of these names, of every target."""
     digests = [digest for name in manifest.stores for digest in FeatureStore(data / name).digests]
     seen: set[str] = set()
-    for table in filter(None, map(manifest.tables.get, tables)):
+    for table in filter(None, (own.tables.get(name) for own in manifest.each_target() for name in tables)):
         if table.photos_file in manifest.files:
             seen.update(digests[place][:DIGITS] for place in read_column(data / table.photos_file, table).tolist())
     return frozenset(seen)

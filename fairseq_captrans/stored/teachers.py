@@ -44,7 +44,7 @@ def has_unnamed_teacher(folder: Path, data: Path | None) -> bool:
     credits, manifest = _read_credits(folder), read_manifest(folder)
     if credits.unnamed is not None:
         return credits.unnamed > 0
-    if manifest.rows(TRANSLATED_CAPTIONS) > sum(teacher.rows for teacher in credits.teachers):
+    if manifest.pooled().rows(TRANSLATED_CAPTIONS) > sum(teacher.rows for teacher in credits.teachers):
         return True
     with suppress(UserError, OSError):  # it is gone, and the card says so where the scores would be
         if data and read_manifest(data).fingerprint == manifest.fingerprint:

@@ -7,7 +7,7 @@ from typing import Any, Optional
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from omegaconf import II
 
-from fairseq_captrans.data.streams import PHOTO_TO_TARGET, TEACHER_KEEP, TRAIN_ON, Stream
+from fairseq_captrans.data.streams import PHOTO_TO_TARGET, TEACHER_KEEP, TEMPERATURE, TRAIN_ON, Stream
 from fairseq_captrans.decoding.options import Search
 from fairseq_captrans.fairseq_commands.resuming import DEFAULT_SAVE_INTERVAL_MINUTES
 from fairseq_captrans.models.base import option
@@ -36,6 +36,8 @@ class TaskConfig(FairseqDataclass):
     max_translation_pairs: int = option(0, "train on only this many pairs, those most like the captions (0: all)")
     triplet_repeats: int = option(1, "how many times each triplet counts among the translator's examples")
     triplet_share: Optional[float] = option(None, "share of triplets in the auxiliary batches (default: by size)")
+    sampling_temperature: float = option(TEMPERATURE, "of several targets; 1 draws them by size, and more evens them")
+    target_lang: str = option("", "when decoding, which of several targets to write (default: the first)")
     epoch_size: int = option(0, "examples drawn for each epoch (0: one pass over them all)")
     length_pool: int = option(2048, "sort this many examples at a time by length, to save padding (1: no sorting)")
     precision: Precision = option("auto", "of matrix products; auto takes bf16 where the hardware has it")
@@ -71,6 +73,8 @@ def check_training_options(cfg: TaskConfig) -> None:
         raise UserError(f"--triplet-share cannot be {cfg.triplet_share}", "Give a number from 0 to 1.")
     if not 0 < cfg.teacher_keep <= 1:
         raise UserError(f"--teacher-keep cannot be {cfg.teacher_keep}", "Give a number above 0, and at most 1.")
+    if not cfg.sampling_temperature > 0:
+        raise UserError(f"--sampling-temperature cannot be {cfg.sampling_temperature}", "Give a number above 0.")
     minima = {
         "pairs_to_align": 0,
         "max_translation_pairs": 0,
@@ -93,5 +97,5 @@ def check_translated_captions(cfg: TaskConfig, manifest: Manifest, streams: tupl
         if asked and PHOTO_TO_TARGET not in streams:
             remedy = "Leave it out, or train `--arch attention_captioner --caption-language target`."
             raise UserError(f"{flag} gives target captions, which this model does not learn from", remedy)
-        if asked and not manifest.rows(table):
+        if asked and not manifest.pooled().rows(table):
             raise UserError(f"{flag} needs {section}", "Add them to corpus.toml, or leave the flag out.", cfg.data)

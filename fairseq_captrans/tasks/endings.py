@@ -8,12 +8,19 @@ import numpy as np
 
 from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.decoding.bans import learn_non_final_words
-from fairseq_captrans.stored.manifest import TRAINING_TABLES
+from fairseq_captrans.stored.manifest import TRAINING_TABLES, end_token
 
 MOST_SENTENCES = 20_000
 
 
 def non_final_words(data: DataFolder, role: str) -> list[str]:
+    """Of several targets, each one's token and then its words."""
+    if role == "target" and data.manifest.other_targets:
+        return [word for code, own in data.targets.items() for word in (end_token(code), *_learnt(own, role))]
+    return _learnt(data, role)
+
+
+def _learnt(data: DataFolder, role: str) -> list[str]:
     return learn_non_final_words(
         _sentences(data, role), data.dictionaries[role].symbols, data.manifest.letters_of(role)
     )

@@ -15,6 +15,7 @@ from fairseq_captrans.decoding.beam import Hypothesis
 from fairseq_captrans.decoding.options import Search, search_from_flags
 from fairseq_captrans.models.base import CaptransModel
 from fairseq_captrans.models.ensemble import Ensemble
+from fairseq_captrans.models.targets import writing
 from fairseq_captrans.modules.symbols import EOS
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.tasks.alignments import alignments
@@ -83,6 +84,15 @@ class Generator:
         if is_interactive:
             self._check_interactive()
         model = Ensemble(models[0].cfg, models, self._weights) if len(models) > 1 or self._weights else models[0]
+        if prefix_tokens is not None:
+            end = self._data.end_of(model.stream(model.cfg).writes)
+            prefix_tokens = prefix_tokens.masked_fill(prefix_tokens == end, EOS)
+        with writing(model, self._data):
+            return self._generate(model, sample, prefix_tokens, is_interactive)
+
+    def _generate(
+        self, model: CaptransModel, sample: Batch, prefix_tokens: Tensor | None, is_interactive: bool
+    ) -> list[list[dict[str, Any]]]:
         source, lengths = sample["net_input"]["src_tokens"], sample["net_input"]["src_lengths"]
         with model.autocast(self._precision):
             decoded = model.decode(source, lengths, self._search, prefix_tokens)

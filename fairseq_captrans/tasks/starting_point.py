@@ -6,8 +6,6 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from fairseq.data import Dictionary
-
 from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.data.training import TrainingData
 from fairseq_captrans.models.base import CaptransModel, check_dictionary, check_version, dictionary_id
@@ -53,7 +51,7 @@ class StartingPoint:
         if self._old and self._old.weights.keys().isdisjoint(dict(model.named_parameters())):
             logger.warning("%s holds no part of this model, so nothing is taken from it", self._old.path)
         elif self._old:
-            misfits = copy_weights(model, self._old, data.dictionaries, _dictionaries_of(self._old))
+            misfits = copy_weights(model, self._old, data, _text_of(self._old))
             if misfits:
                 logger.warning("%s has other shapes for %s, which start anew", self._old.path, ", ".join(misfits))
             logger.info("the model starts from %s", self._old.path)
@@ -76,14 +74,14 @@ def _model_in(folder: Path) -> Checkpoint:
     return Checkpoint(folder / bundle.WEIGHTS, {"model": config}, bundle.read_weights(folder))
 
 
-def _dictionaries_of(old: Checkpoint) -> dict[str, Dictionary]:
-    """With any others, words would be given the rows of other words."""
+def _text_of(old: Checkpoint) -> DataFolder:
+    """With any other dictionaries, words would be given the rows of other words."""
     folder = DataFolder(old.path.parent)
     for role, dictionary in folder.dictionaries.items():
         if (stored := old.weights.get(f"{role}_dictionary_id")) is not None and stored != dictionary_id(dictionary):
             path = folder.path / dictionary_file(folder.manifest.language(role))
             raise UserError("the old model had another dictionary than this", "Copy its run or bundle again.", path)
-    return folder.dictionaries
+    return folder
 
 
 def _change_language(
@@ -92,6 +90,6 @@ def _change_language(
     """A target captioner starts from one of the pivot."""
     stored = checkpoint.weights.get("pivot_dictionary_id")
     check_dictionary(stored, "pivot", dictionary_id(data.dictionaries["pivot"]), checkpoint.path)
-    copy_weights(model, checkpoint, data.dictionaries, data.dictionaries)
+    copy_weights(model, checkpoint, data, data)
     if pairs := training.sentence_pairs(pairs_to_align):
         copy_aligned_words(model, checkpoint, align(pairs))

@@ -15,6 +15,7 @@ from fairseq_captrans.data.training import Taught
 from fairseq_captrans.decoding.beam import Hypothesis
 from fairseq_captrans.decoding.options import Search
 from fairseq_captrans.models.checkpoints import adopt_shape, load_part, read_part
+from fairseq_captrans.models.targets import choose_target
 from fairseq_captrans.models.translator import AttentionTranslator, TranslatorConfig
 from fairseq_captrans.stored.events import record
 from fairseq_captrans.stored.manifest import CAPTIONS_OF
@@ -34,7 +35,7 @@ def taught_by(teacher: Path, data: DataFolder, device: torch.device, precision: 
     translator = _load(teacher, data).to(device)
     precision = translator.own_precision(precision)
     inputs = file_digest(teacher)[:16], data.manifest.fingerprint[:16], resolve_precision(device, precision), release()
-    folder = cache_folder() / "taught-captions" / "-".join(inputs)
+    folder = cache_folder() / "taught-captions" / "-".join([*inputs, data.manifest.target])
     with autocast(device, precision):  # one rank translates, and the others wait
         make_folder_once(folder, lambda scratch: _write(_translate(translator, data, device), scratch))
     return Taught(TextColumn(folder / TEXT, 0, data.manifest.rows(CAPTIONS_OF["pivot"])), np.load(folder / SCORES))
@@ -54,6 +55,7 @@ def _load(path: Path, data: DataFolder) -> AttentionTranslator:
     with torch.random.fork_rng(devices=[]):  # the student's first weights must not depend on this
         translator = AttentionTranslator(cfg, data.dictionaries["pivot"], data.dictionaries["target"])
     load_part(translator, "translator", checkpoint, data)
+    choose_target(translator, data)
     translator.freeze()
     return translator
 

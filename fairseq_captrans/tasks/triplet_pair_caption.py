@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,14 @@ from omegaconf import OmegaConf
 from torch import Tensor
 
 from fairseq_captrans.data.epochs import Epochs
-from fairseq_captrans.data.examples import Batch, tensors
-from fairseq_captrans.data.folder import DataFolder, check_features
+from fairseq_captrans.data.examples import Batch, HeldOutExamples
+from fairseq_captrans.data.folder import DataFolder, NoSuchSet, check_features
 from fairseq_captrans.data.streams import PHOTO_TO_TARGET, Mix
 from fairseq_captrans.data.training import SAMPLE_SPLIT, Taught, TrainingData
 from fairseq_captrans.decoding.options import DEFAULT_MAX_LENGTH, Search
 from fairseq_captrans.models.base import CaptransModel, no_pivot
 from fairseq_captrans.models.checkpoints import read_checkpoint
+from fairseq_captrans.modules.symbols import EOS
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.hardware import best_device
 from fairseq_captrans.tasks.config import TaskConfig, check_training_options, check_translated_captions
@@ -29,7 +31,7 @@ from fairseq_captrans.tasks.generation import Detokenizer, Generator, check_scor
 from fairseq_captrans.tasks.interactive import LineReader, Sources
 from fairseq_captrans.tasks.starting_point import StartingPoint
 from fairseq_captrans.tasks.teacher import taught_by
-from fairseq_captrans.tasks.validation import ValidationCaptions
+from fairseq_captrans.tasks.validation import ScoredSet, ValidationCaptions, scored_set
 
 
 @register_task("triplet_pair_caption", dataclass=TaskConfig)
@@ -38,7 +40,7 @@ class TripletPairCaptionTask(FairseqTask):
 
     def __init__(self, cfg: TaskConfig) -> None:
         super().__init__(cfg)
-        self.data = DataFolder(Path(cfg.data))
+        self.data = DataFolder(Path(cfg.data), cfg.target_lang)
         self.precision = str(cfg.precision)
         mix = Mix(
             train_on=str(cfg.train_on),
@@ -47,10 +49,11 @@ class TripletPairCaptionTask(FairseqTask):
             triplet_share=cfg.triplet_share,
             taught_share=cfg.teacher_keep if cfg.teacher_checkpoint else 0.0,
             use_translated_captions=cfg.use_translated_captions,
+            temperature=cfg.sampling_temperature,
         )
         self.training = TrainingData(self.data, mix, self._teach)
         self.stream = PHOTO_TO_TARGET
-        self._references: dict[str, dict[int, list[str]]] = {}  # by split and row
+        self._scored: dict[str, list[ScoredSet]] = {}  # by split
         self._epoch_batches: Any = None
         self._validation, self._line_reader = ValidationCaptions(), LineReader(self.data, self.precision)
         if cfg.path:  # fairseq-generate asks for the dictionaries before it loads the model
@@ -127,17 +130,25 @@ class TripletPairCaptionTask(FairseqTask):
                 first=kwargs.get("epoch", 1),
                 size=self.cfg.epoch_size,
             )
-        elif split == SAMPLE_SPLIT:
-            self.datasets[split], self._references[split] = self.training.sample(self.stream)
         else:
-            table = self.data.held_out_table(split, self.stream)
-            self.datasets[split] = self.data.examples(table, self.stream, split=split)
-            self.datasets[split].by_length = not self.cfg.path  # fairseq-generate prints in the order of the batches
-            self._references[split] = dict(enumerate(self.data.references(table, self.stream.writes)))
+            parts = [ScoredSet(*self.training.sample(self.stream))] if split == SAMPLE_SPLIT else self._held_out(split)
+            by_length = not self.cfg.path  # fairseq-generate prints in the order of the batches
+            self.datasets[split] = HeldOutExamples([part.examples for part in parts], by_length=by_length)
+            self._scored[split] = parts
 
-    def _teach(self) -> Taught:
+    def _held_out(self, split: str) -> list[ScoredSet]:
+        """Training validates every target that has this set; a translator only those that it learns."""
+        if self.cfg.path:
+            return [scored_set(self.data, split, self.stream)]
+        parts = []
+        for data in self.data.targets.values() if self.stream.reads_photos else self.training.targets_of(self.stream):
+            with suppress(NoSuchSet):
+                parts.append(scored_set(data, split, self.stream))
+        return parts[: None if self.stream.writes == "target" else 1] or [scored_set(self.data, split, self.stream)]
+
+    def _teach(self, data: DataFolder) -> Taught:
         device = torch.device("cpu") if self.cfg.cpu else best_device()
-        return taught_by(Path(self.cfg.teacher_checkpoint), self.data, device, self.precision)
+        return taught_by(Path(self.cfg.teacher_checkpoint), data, device, self.precision)
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
         batches = super().get_batch_iterator(dataset, *args, **kwargs)
@@ -155,36 +166,33 @@ class TripletPairCaptionTask(FairseqTask):
         loss, sample_size, log = super().valid_step(sample, model, criterion)
         if not loss.isfinite():  # before the broken weights can be saved
             raise FloatingPointError("the validation loss is not finite")
-        source, lengths, _ = tensors(sample)
+        search = Search(beam_size=self.cfg.valid_beam, pivots=self.cfg.pivots)
         with torch.no_grad(), model.autocast(self.precision):
-            decoded = model.decode(source, lengths, Search(beam_size=self.cfg.valid_beam, pivots=self.cfg.pivots))
-        captions = [self.data.ids_to_text(result.hypotheses[0].tokens, self.stream.writes) for result in decoded]
-        self._validation.add(sample["id"].tolist(), captions, self._references[sample["split"]])
+            self._validation.add(sample, model, search, self._scored[sample["split"]])
         if self.cfg.best_checkpoint_metric == "cider":
             metrics.log_scalar("cider", 0.0)  # fairseq looks this key up before it calls `post_validate`
         return loss, sample_size, log
 
     def post_validate(self, model: CaptransModel, stats: dict[str, Any], aggregator: Any) -> None:
-        stats["cider"] = self._validation_cider()
+        stats.update(self._validation.finish(self.stream.writes))
         if "best_cider" in stats:
             stats["best_cider"] = max(stats["best_cider"], stats["cider"])
 
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
         super().reduce_metrics(logging_outputs, criterion)
         if self.cfg.path:  # fairseq-validate calls this once for a whole set, and never calls `post_validate`
-            metrics.log_scalar("cider", self._validation_cider())
-
-    def _validation_cider(self) -> float:
-        manifest, role = self.data.manifest, self.stream.writes
-        return round(self._validation.finish(manifest.language(role), manifest.letters_of(role)), 3)
+            metrics.log_scalar("cider", self._validation.finish(self.stream.writes)["cider"])
 
     # fairseq-generate and fairseq-interactive
 
     def build_generator(self, models: list[CaptransModel], args: Any, **kwargs: Any) -> Any:
         if args.score_reference:
             check_scoring(args, self.cfg)
-            return super().build_generator(models, args)
-        return Generator(self.data, args, self.cfg)
+            generator = super().build_generator(models, args)
+        else:
+            generator = Generator(self.data, args, self.cfg)
+        generator.symbols_to_strip_from_output = {EOS, self.data.end_of(self.stream.writes)}
+        return generator
 
     def build_bpe(self, args: Any) -> Any:
         return super().build_bpe(args) or Detokenizer(self.data, self.stream)

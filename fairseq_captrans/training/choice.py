@@ -19,9 +19,10 @@ _VALIDATED_APART = {
 
 
 def validation_size(manifest: Manifest, stage: str) -> str:
-    """Such as "15 photos"."""
+    """Such as "15 photos". Targets mostly share their photos, so the largest set counts."""
     own, thing = _VALIDATED_APART.get(stage, ("valid", "photo"))
-    return counted(manifest.rows(own) or manifest.rows("valid"), thing)
+    sizes = [target.rows(own) or target.rows("valid") for target in manifest.each_target()]
+    return counted(max(sizes), thing)
 
 
 def pick(run: Path, stages: list[Stage]) -> str:

@@ -11,7 +11,7 @@ import torch
 
 from fairseq_captrans.recipes.stages import Stage
 from fairseq_captrans.stored import bundle, onnx_folder
-from fairseq_captrans.stored.manifest import CAPTIONS_OF, FILE_NAME, Manifest, dictionary_file, read_manifest
+from fairseq_captrans.stored.manifest import CAPTIONS_OF, FILE_NAME, Manifest, dictionary_file, end_token, read_manifest
 from fairseq_captrans.stored.run_folder import BEST_CHECKPOINT, EXTENDED_DATA, MEMBERS, STARTING_MODEL, stage_folder
 from fairseq_captrans.stored.seen_photos import photos_in, seen_by
 from fairseq_captrans.support.errors import UserError
@@ -48,7 +48,7 @@ def identify(source: Path, manifest: Manifest) -> str:
 def warn_of_seen_photos(source: Path, data: Path) -> None:
     """A photo that had only pivot captions may be set aside once it gets one in the target."""
     seen, manifest = seen_by(source), read_manifest(data)
-    for split in manifest.held_out_sets():
+    for split in manifest.pooled().held_out_sets():
         if count := len(seen.digests & photos_in(data, manifest, [split])):
             say(
                 f"warning: {source}, or a model that it started from, has trained on {count:,} of the photos in the "
@@ -87,19 +87,39 @@ def set_up(source: Path, models: Iterable[Path], data: Path, manifest: Manifest,
             link_or_copy(source / model / name, run / STARTING_MODEL / model / name)
         for name in old.text_files():
             link_or_copy(source / name, run / STARTING_MODEL / model / name)
-    dictionaries = {role: dictionary_file(manifest.language(role)) for role in ("pivot", "target")}
-    for name in set(manifest.files) - set(dictionaries.values()):
+    dictionaries = _extended(source, data, [manifest.pivot], [old.pivot], "pivot")
+    dictionaries |= _extended(source, data, manifest.targets, old.targets, "target")
+    for name in set(manifest.files) - set(dictionaries):
         link_or_copy(data / name, run / EXTENDED_DATA / name)
-    for role, name in dictionaries.items():
-        lines, old_lines = _lines_by_token(data / name), _lines_by_token(source / dictionary_file(old.language(role)))
-        if old.language(role) == manifest.language(role):
-            lines |= {token: line for token, line in old_lines.items() if token not in lines}
-        else:
-            change = f"the {role} changes from {old.language(role)} to {manifest.language(role)}"
-            say(f"{change}: the old model knows {len(lines.keys() & old_lines):,} of its {len(lines):,} tokens")
+    for name, lines in dictionaries.items():
         with replacing(run / EXTENDED_DATA / name) as scratch:
             scratch.write_bytes(b"".join(lines.values()))
     manifest.write(run / EXTENDED_DATA)
+
+
+def _extended(
+    source: Path, data: Path, languages: list[str], old_languages: list[str], role: str
+) -> dict[str, dict[bytes, bytes]]:
+    """By file, the lines of one role's dictionaries, which go on having the same tokens."""
+    old = {code: _own_lines(source, code, old_languages) for code in old_languages}
+    kept = [token for code in languages for token in old.get(code, ()) if token != end_token(code).encode()]
+    dictionaries = {}
+    for code in languages:
+        lines, own = _lines_by_token(data / dictionary_file(code)), _own_lines(data, code, languages)
+        if code not in old:
+            known = own.keys() & set().union(*old.values())
+            change = f"the {role} changes from {' and '.join(old)} to {code}"
+            say(f"{change}: the old model knows {len(known):,} of its {len(own):,} tokens")
+        for token in (token for token in kept if token not in own):
+            lines[token] = old.get(code, {}).get(token, token + b" 0\n")
+        dictionaries[dictionary_file(code)] = lines
+    return dictionaries
+
+
+def _own_lines(folder: Path, language: str, languages: list[str]) -> dict[bytes, bytes]:
+    """Without those that stand for the tokens of the other `languages`."""
+    lines = _lines_by_token(folder / dictionary_file(language))
+    return {token: line for token, line in lines.items() if len(languages) == 1 or line.split()[-1] != b"0"}
 
 
 def _model_files(source: Path) -> list[str]:

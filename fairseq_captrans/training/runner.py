@@ -114,8 +114,8 @@ def _announce(data: Path, manifest: Manifest, settings: Settings, stages: list[S
     say(f"training {settings.method}; the methods that this data allows: {', '.join(possible_methods(manifest))}")
     if not same_flags(stages, planned_today(data, manifest, settings)):
         say("this run keeps the stages and defaults that it began with; a run in a new folder would have today's")
-    has_pivot_captions = PHOTO_TO_PIVOT.is_in(manifest) or DRAFTS in manifest.files
-    if settings.method == "auto" and manifest.rows("translations") and not has_pivot_captions:
+    has_pivot_captions = PHOTO_TO_PIVOT.is_in(pooled := manifest.pooled()) or DRAFTS in manifest.files
+    if settings.method == "auto" and pooled.rows("translations") and not has_pivot_captions:
         say("warning: no stage learns from [[translations]], which help beside pivot captions or [[uncaptioned]]")
 
 
@@ -182,7 +182,7 @@ class _Runner:
         folder, start = stage_folder(self.run, stage.name), time.monotonic()
         folder.mkdir(parents=True, exist_ok=True)
         run_stage(stage, self._heading(stage), self.command(stage), folder)
-        if unscored := stage.options.disable_validation and "valid" not in self.manifest.tables:
+        if unscored := stage.options.disable_validation and "valid" not in self.manifest.pooled().tables:
             link_or_copy(folder / LAST_CHECKPOINT, folder / BEST_CHECKPOINT)
         if not (folder / BEST_CHECKPOINT).exists():
             raise UserError("training left no best checkpoint", "Leave validation and saving switched on.", folder)

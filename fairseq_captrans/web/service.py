@@ -48,7 +48,7 @@ def loaded(model: Path, search: Search, precision: str = "auto") -> Iterator[Ser
     from fairseq_captrans.inference.captioner import BATCH_SIZE, Captioner
     from fairseq_captrans.inference.loading import model_digest, weights_file
 
-    stream = partial(Captioner.load(model, precision=precision).stream, search=search)
+    stream = partial(Captioner.load(model, language=search.language, precision=precision).stream, search=search)
     list(stream([Image.new("RGB", (224, 224))]))  # the first photo loads the encoder, or shows that there is none
     name = Path(os.path.abspath(model)).name.encode(errors="replace").decode()
     weights = weights_file(model).stat()

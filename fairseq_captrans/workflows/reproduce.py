@@ -39,6 +39,7 @@ def lay_out(
     common: Settings,
     *,
     split: str,
+    language: str | None = None,
     shared_stages: Sequence[str] = (),
 ) -> list[Experiment]:
     """Prepare the data, and check every row against it before any of them trains.
@@ -52,7 +53,7 @@ def lay_out(
         if row.corpus and not own_corpus.is_file():
             say(f"warning: the row {row.name} is left out, since there is no {own_corpus}")
             continue
-        data = _prepared(own_corpus, work, split)
+        data = _prepared(own_corpus, work, split, language)
         settings = replace(common, method=row.method, fairseq_flags=row.flags)
         holdings = {stage.name: stage.holds for stage in _plan(row, data, settings)}
         defining = UserFlags(row.flags).for_every_stage()  # a flag of the table's must not undo what makes the row
@@ -102,7 +103,7 @@ def _check_same_as_earlier(row: ExperimentRow, experiment: Experiment) -> None:
         raise UserError(f"this run has other flags than the row {row.name} has now", remedy, experiment.run)
 
 
-def _prepared(corpus: Path, work: Path, split: str) -> Path:
+def _prepared(corpus: Path, work: Path, split: str, language: str | None) -> Path:
     """Prepared once, so that all runs see the same data. A changed corpus file is refused, not ignored."""
     if not corpus.is_file():
         raise UserError("no such file", "Give the corpus.toml of the data.", corpus)
@@ -115,6 +116,6 @@ def _prepared(corpus: Path, work: Path, split: str) -> Path:
     if not stamp.is_file() or stamp.read_text() != digest:
         remedy = f"Use a new working folder; or, if the data is the same, delete {data} to prepare it again."
         raise UserError(f"this file is not the one that {data} was prepared from", remedy, corpus)
-    if split not in (sets := read_manifest(data).held_out_sets()):
+    if split not in (sets := read_manifest(data, language).held_out_sets()):
         raise UserError(f"there is no held-out set {split!r}", f"Its sets are: {', '.join(sets) or 'none'}.", corpus)
     return data

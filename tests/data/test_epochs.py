@@ -102,6 +102,6 @@ def test_training_on_the_triplets_or_the_pairs_alone(system, train_on, triplets,
 def test_the_sample_of_training_photos_is_scored_against_their_own_captions(system, monkeypatch):
     monkeypatch.setattr("fairseq_captrans.data.training.SAMPLE_SIZE", 10)
     task = system().task
-    examples, references = task.training.sample(PHOTO_TO_TARGET)
+    _, examples, references = task.training.sample(PHOTO_TO_TARGET)
     assert len(examples) == 10
     assert references == {row.id: [task.data.ids_to_text(row.target.tolist(), "target")] for row in examples}

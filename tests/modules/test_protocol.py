@@ -181,9 +181,10 @@ def test_fairseqs_generator_finds_what_our_search_finds(pooling_system):
 
 def test_its_words_keep_their_weights_in_another_dictionary(pooling_system, tmp_path):
     old, new = pooling_system("attention_translator"), pooling_system("attention_translator", "--seed 2")
-    words, backwards = old.task.data.dictionaries, {"pivot": Dictionary(), "target": Dictionary()}
-    for role, dictionary in backwards.items():
-        for symbol in words[role].symbols[:UNK:-1]:
+    words, backwards = old.task.data, new.task.data
+    backwards.dictionaries = {"pivot": Dictionary(), "target": Dictionary()}
+    for role, dictionary in backwards.dictionaries.items():
+        for symbol in words.dictionaries[role].symbols[:UNK:-1]:
             dictionary.add_symbol(symbol)
     copy_weights(new.model, read_checkpoint(save_part(old, tmp_path / "old.pt")), backwards, words)
     by_word = ("encoder.embedding.weight", "words.read.weight", "words.write.weight", "words.write.bias")
