@@ -93,7 +93,7 @@ def test_a_stored_feature_store_knows_its_photos(stored, captrans):
 def test_a_newer_format_is_refused(stored, captrans, name):
     path = stored / name
     if path.suffix == ".json":
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 3}))
     else:
         state = torch.load(path)
         state["cfg"]["model"]["format_version"] = 2

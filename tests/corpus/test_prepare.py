@@ -5,8 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from fairseq_captrans.corpus import binarize, catalog, tokenize
-from fairseq_captrans.corpus import prepare as preparing
+from fairseq_captrans.corpus import binarize, catalog, tables, tokenize
 from fairseq_captrans.corpus.summary import describe
 from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.stored.manifest import read_manifest
@@ -256,7 +255,7 @@ def test_a_failure_leaves_the_earlier_data_as_it_was(project, monkeypatch):
     project.prepare()
     before = {path.name: path.read_bytes() for path in project.data.iterdir()}
     project.settings["text"] = '"paper"'
-    monkeypatch.setattr(preparing, "likeness", None)
+    monkeypatch.setattr(tables, "likeness", None)
     with pytest.raises(TypeError):
         project.prepare()
     assert {path.name: path.read_bytes() for path in project.data.iterdir()} == before

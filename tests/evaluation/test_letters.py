@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from fairseq_captrans.tasks.validation import scored_set
 from tests.helpers import write_lines
 
 REFERENCES = ["ta+ kame p+ta 'uki", "ne+ka we+ te'a xe"]
@@ -69,6 +70,7 @@ def test_runs_whose_data_have_other_letters_are_not_compared(make_run, data, cap
 def test_validation_follows_the_data(data, system, letters, lowest, highest):
     set_letters(data, letters)
     task, stats = system(data=data).task, {}
-    task._validation.add([0, 1], WITHOUT_SIGNS, {row: [text] for row, text in enumerate(REFERENCES)})
+    task._validation._parts = [scored_set(task.data, "valid", task.stream)]
+    task._validation._captions = {(0, row): caption for row, caption in enumerate(WITHOUT_SIGNS)}
     task.post_validate(None, stats, None)
     assert lowest <= stats["cider"] <= highest

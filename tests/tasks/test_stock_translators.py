@@ -117,7 +117,7 @@ def test_a_pipeline_with_an_lstm_is_exported_to_onnx(stock, system, tmp_path):
 def test_as_a_teacher_it_gives_its_own_translations(stock, system):
     path = stock().path
     student = system("attention_captioner", f"--caption-language target --teacher-checkpoint {path} --precision auto")
-    taught, data = student.task._teach(), student.task.data
+    taught, data = student.task._teach(student.task.data), student.task.data
     caption = data.text(data.manifest.tables["pivot_captions"], "pivot")[0]
     teacher = system("attention_translator", f"--translator-checkpoint {path}").model.eval()
     translation = taught.text[0][None].long()
