@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from functools import reduce
-from itertools import permutations
+from itertools import chain, permutations
 from operator import or_
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +21,7 @@ from fairseq_captrans.corpus.fingerprint import fingerprint_of
 from fairseq_captrans.corpus.held_out import HeldOut
 from fairseq_captrans.corpus.lesson import Lesson
 from fairseq_captrans.corpus.missed_letters import warn_of_missed_letters
+from fairseq_captrans.corpus.rows import check_targets_differ
 from fairseq_captrans.corpus.survey import Survey, photos_of_all, take_survey
 from fairseq_captrans.corpus.tables import TargetTables
 from fairseq_captrans.corpus.vocabulary import share_tokens, write_vocabulary
@@ -44,6 +45,8 @@ def prepare(
     corpus = corpora[0]  # for all that the targets have in common, and for teachers, which only a lone one has
     with replacing_folder(output, _own_files, "captrans prepare") as folder, quiet_fairseq():
         surveys = list(map(_survey, corpora))
+        if len(corpora) > 1:
+            check_targets_differ(chain(*(some for own in surveys for some in own.sources.values())), corpus.pivot)
         adopted = adopt(corpus)
         tokenizations = {code: own.tokenization for code, own in adopted.items() if own.tokenization}
         if check:

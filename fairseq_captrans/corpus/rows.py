@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, combinations, islice, starmap
+from pathlib import Path
 from typing import NamedTuple
 
 from fairseq_captrans.corpus.config import Section
@@ -25,7 +26,7 @@ from fairseq_captrans.text.words import base_language
 from fairseq_captrans.vision.names import tidy_name, without_box
 from fairseq_captrans.vision.photo_index import PhotoIndex
 
-ROWS_THAT_SHOW_THE_TOKENS = 200
+ROWS_THAT_SHOW_THE_TOKENS, ROWS_THAT_SHOW_THE_LANGUAGE = 200, 20
 _PAIRS = ("translations", "lexicon")
 
 
@@ -221,11 +222,26 @@ def _check_languages_differ(found: list[AlignedFiles]) -> None:
             languages[file].add(language)
     samples: dict[SourceFile, dict[str, list[str]]] = defaultdict(dict)
     for source in (source for source in found if any(len(languages[file]) > 1 for file in source.files)):
-        rows = list(islice(source.rows(), 20))
+        rows = list(islice(source.rows(), ROWS_THAT_SHOW_THE_LANGUAGE))
         for side, (file, language) in enumerate(zip(source.files, source.languages, strict=True)):
             samples[file][language] = [row.texts[side] for row in rows]
     for file, by_language in samples.items():
         for one, other in combinations(by_language, 2):
             if any(by_language[one]) and by_language[one] == by_language[other]:
-                remedy = f"Give each its own file, or its own column: columns = {{ {one} = 2, {other} = 3 }}."
-                raise file.error(f"this file gives the same text for {one!r} and {other!r}", remedy)
+                raise _same_text(file, one, other)
+
+
+def check_targets_differ(found: Iterable[AlignedFiles], pivot: str) -> None:
+    """Each target reads its files by itself, so two could guess the same column. Varieties may share their text."""
+    readers: dict[tuple[Path, tuple[str, ...]], str] = {}
+    for source in (source for source in found if source.languages != (pivot,)):
+        file, language = source.files[-1], source.languages[-1]
+        sample = tuple(row.texts[-1] for row in islice(source.rows(), ROWS_THAT_SHOW_THE_LANGUAGE))
+        first = readers.setdefault((file.path, sample), language)
+        if any(sample) and base_language(first) != base_language(language):
+            raise _same_text(file, first, language)
+
+
+def _same_text(file: SourceFile, one: str, other: str) -> UserError:
+    remedy = f"Give each its own file, or its own column: columns = {{ {one} = 2, {other} = 3 }}."
+    return file.error(f"this file gives the same text for {one!r} and {other!r}", remedy)

@@ -13,6 +13,8 @@ from fairseq_captrans.support.errors import UserError
 from tests.helpers import write_lines
 from tests.two_targets import CORPUS, FEW, write_two_targets
 
+PAIRS = 'en = "parallel.en"\nde = "parallel.de"\nnl = "parallel.nl"\n'
+
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
@@ -114,3 +116,13 @@ def test_a_mistake_is_refused_with_its_line(folder, old, new, problem, line):
 def test_a_command_for_one_target_says_so(folder, captrans):
     arguments = folder / "corpus.toml", "--teacher", "any", "-o", folder / "out.jsonl"
     assert "takes one target" in captrans("translate", *arguments, status=2).stderr
+
+
+def test_one_text_is_not_taken_for_two_targets(folder):
+    columns = [(folder / f"parallel.{code}").read_text().splitlines() for code in ("en", "de")]
+    write_lines(folder / "pairs.tsv", *map("\t".join, zip(*columns, strict=True)))
+    corpus = CORPUS.replace(PAIRS, 'en = "pairs.tsv"\nde = "pairs.tsv"\nnl = "pairs.tsv"\n')
+    with pytest.raises(UserError, match=r"pairs\.tsv.*same text for 'de' and 'nl'"):
+        prepared(folder, corpus)
+    varieties = corpus.replace('"nl"]', '"de-CH"]').replace("nl =", "de-CH =")
+    assert prepared(folder, varieties).targets["de-CH"].manifest.rows("translations") == 60
