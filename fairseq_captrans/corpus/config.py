@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field, create_model
 
+from fairseq_captrans.corpus.data_bin import has_language
 from fairseq_captrans.corpus.named_sets import named_test_tables
 from fairseq_captrans.corpus.settings import (
     BOTH_LANGUAGES,
@@ -141,7 +143,15 @@ def _part_for(target: str, section: Section, settings: Settings) -> Section | No
     """Pivot captions serve every target. Other pivot text goes with the targets of its section, if it has any."""
     is_for_others = target not in section.texts and not section.texts.keys().isdisjoint(settings.targets)
     texts = {code: files for code, files in section.texts.items() if code in (settings.pivot, target)}
+    if section.kind == "translations" and not is_for_others:
+        own = [not _is_data_bin_of_others(file.path, target, settings.targets) for file in texts[target]]
+        texts, is_for_others = {code: list(compress(files, own)) for code, files in texts.items()}, not any(own)
     return None if is_for_others and not (section.kind == "captions" and texts) else replace(section, texts=texts)
+
+
+def _is_data_bin_of_others(path: Path, target: str, targets: list[str]) -> bool:
+    """One that has no target at all stays, so that reading it says what is wrong."""
+    return not has_language(path, target) and any(has_language(path, other) for other in targets)
 
 
 def _tables(top: TomlTable, settings: Settings) -> Iterator[tuple[str, str, TomlTable]]:

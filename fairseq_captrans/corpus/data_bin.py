@@ -35,6 +35,10 @@ def read_data_bin(folder: SourceFile, languages: tuple[str, ...]) -> Iterator[tu
         yield from zip(*map(_lines, datasets, prefixes, languages), strict=True)
 
 
+def has_language(folder: Path, language: str) -> bool:
+    return any(path.name.removesuffix(".idx").endswith(f".{language}") for path in folder.glob("train*"))
+
+
 def _shards(folder: Path, languages: tuple[str, ...]) -> Iterator[list[Path]]:
     """train, train1, train2 and so on, each in either direction, as fairseq's `translation` task finds them."""
     pair, reverse = "-".join(languages), "-".join(reversed(languages))

@@ -126,3 +126,15 @@ def test_one_text_is_not_taken_for_two_targets(folder):
         prepared(folder, corpus)
     varieties = corpus.replace('"nl"]', '"de-CH"]').replace("nl =", "de-CH =")
     assert prepared(folder, varieties).targets["de-CH"].manifest.rows("translations") == 60
+
+
+@pytest.mark.parametrize(("named", "dutch"), [('"de"', 0), ('["de", "nl"]', 60)])
+def test_a_data_bin_serves_the_targets_that_it_has(folder, named, dutch):
+    for target in ("de", "nl"):
+        (folder / target).mkdir()
+        for code in ("en", target):
+            shutil.copy(folder / f"parallel.{code}", folder / target / f"train.{code}")
+    data = prepared(folder, CORPUS.replace(PAIRS, f"data_bin = {named}\n"))
+    assert [own.manifest.rows("translations") for own in data.targets.values()] == [60, dutch]
+    with pytest.raises(UserError, match="there is no train"):
+        prepared(folder, CORPUS.replace(PAIRS, 'data_bin = "photos"\n'))
