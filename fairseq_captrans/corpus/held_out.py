@@ -21,6 +21,7 @@ from fairseq_captrans.vision.photos import file_of
 SHARE_SET_ASIDE = 0.05
 FEWEST_SET_ASIDE, MOST_SET_ASIDE = 2, 500  # CIDEr of a single row is always 0
 _RANGE_STARTS = {"valid": 0.0, "test": 0.25, VALID_CAPTIONS: 0.5, VALID_TRANSLATIONS: 0.75}
+_CHOOSING = ("valid", VALID_CAPTIONS, VALID_TRANSLATIONS)
 
 
 @dataclass
@@ -43,7 +44,8 @@ class HeldOutSet:
 class HeldOut:
     """The sets that the corpus gives, and those set aside from its training data where it gives none."""
 
-    def __init__(self, corpus: Corpus, survey: Survey, photos: Catalog) -> None:
+    def __init__(self, corpus: Corpus, survey: Survey, photos: Catalog, *, complete: bool = True) -> None:
+        """Unless it is `complete`, it has the given sets alone until `set_aside_the_rest`."""
         self._corpus, self._survey, self._photos = corpus, survey, photos
         self.sets: dict[str, HeldOutSet] = {}
         self.set_aside: list[str] = []
@@ -52,10 +54,17 @@ class HeldOut:
         self._stems: set[str] = set()
         self._flickr_ids: set[str] = set()
         self._files_set_aside = 0
+        self._others: Sequence[HeldOut] = ()
 
         for name in ("valid", *corpus.test_sets):
             if survey.rows[name]:
                 self._keep(name, self._read_given(name))
+        if complete:
+            self.set_aside_the_rest()
+
+    def set_aside_the_rest(self, others: Sequence[HeldOut] = ()) -> None:
+        """`others` are those of the other targets."""
+        corpus, survey, self._others = self._corpus, self._survey, others
         if "valid" not in self.sets:
             tables = [table for table in ("triplets", "target_captions") if survey.rows[table]]
             languages = (corpus.pivot, corpus.target) if tables == ["triplets"] else (corpus.target,)
@@ -128,7 +137,7 @@ class HeldOut:
 
     def _set_photos_aside(self, name: str, tables: list[str], languages: tuple[str, ...]) -> None:
         """A photo's digest alone puts it in a set's range, so no photo joins one after it has been trained on."""
-        files = self._free_files(tables)
+        files = self._free_files(tables) - self._kept_for_the_other_use(name)
         ranked = sorted(((int(digest[:8], 16) / 2**32 - _RANGE_STARTS[name]) % 1, digest) for digest in files)
         count = _bounded(sum(position < SHARE_SET_ASIDE for position, _ in ranked))
         # Half stay in training, unless the set is a part's and all that a model still lacks.
@@ -136,6 +145,12 @@ class HeldOut:
         if len(ranked) - count >= (1 if for_a_part else count + self._files_set_aside):
             self._keep(name, self._collect(tables, languages, {digest for _, digest in ranked[:count]}), set_aside=True)
             self._files_set_aside += 0 if name in (VALID_CAPTIONS, VALID_TRANSLATIONS) else count
+
+    def _kept_for_the_other_use(self, name: str) -> set[str]:
+        """One model has every target, so a photo that chooses it in one cannot test it in another."""
+        sets = (item for other in self._others for item in other.sets.items())
+        rivals = (held for own, held in sets if held.has_photos and (own in _CHOOSING) != (name in _CHOOSING))
+        return {self._file(place) for held in rivals for place in held.rows}
 
     def _free_files(self, tables: list[str]) -> set[str]:
         """The digests of the photos that have captions in `tables`, and are not held out."""

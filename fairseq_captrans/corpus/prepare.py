@@ -107,7 +107,9 @@ def _lessons(corpora: list[Corpus], surveys: list[Survey]) -> list[Lesson]:
     sections = [section for corpus in corpora for section in corpus.sections]
     catalog = build_catalog(corpora[0].model_copy(update={"sections": sections}), photos_of_all(surveys))
     pairs = zip(corpora, surveys, strict=True)
-    lessons = [Lesson(corpus, survey, catalog, HeldOut(corpus, survey, catalog)) for corpus, survey in pairs]
+    lessons = [Lesson(*pair, catalog, HeldOut(*pair, catalog, complete=False)) for pair in pairs]
+    for lesson in lessons:
+        lesson.held_out.set_aside_the_rest([other.held_out for other in lessons if other is not lesson])
     for one, other in permutations(lessons, 2):
         one.held_out.also_hold(other.held_out)
     return lessons

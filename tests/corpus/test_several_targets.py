@@ -138,3 +138,14 @@ def test_a_data_bin_serves_the_targets_that_it_has(folder, named, dutch):
     assert [own.manifest.rows("translations") for own in data.targets.values()] == [60, dutch]
     with pytest.raises(UserError, match="there is no train"):
         prepared(folder, CORPUS.replace(PAIRS, 'data_bin = "photos"\n'))
+
+
+@pytest.mark.parametrize("targets", ['["de", "nl"]', '["nl", "de"]'])
+def test_no_photo_is_set_aside_to_choose_the_model_that_another_target_tests_it_on(folder, targets):
+    for ending in ("txt", "nl"):
+        parts = [(folder / f"{name}.{ending}").read_text().splitlines() for name in ("train", "valid", "test")]
+        write_lines(folder / f"few.{ending}", *parts[0][:6], *parts[1], *parts[2])
+    corpus = CORPUS.replace('nl = "valid.nl"\n', "").replace('nl = "test.nl"\n', "").replace('["de", "nl"]', targets)
+    data = prepared(folder, corpus)
+    assert data.targets["nl"].manifest.held_out_sets() == ["valid", "test"]
+    assert not photos_in(data.path, data.manifest, ["valid"]) & photos_in(data.path, data.manifest, ["test"])
