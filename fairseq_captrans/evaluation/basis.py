@@ -50,13 +50,15 @@ def basis_of(trained: TrainedModel, data: DataFolder, split: str) -> Basis:
     """Photos are known by their content, since a user's test set may repeat some of the validation set."""
     stream = trained.model.stream(trained.model.cfg)
 
-    def files(name: str) -> list[str]:
-        photos = data.photos(data.held_out_table(name, stream))
+    def files(own: DataFolder, name: str) -> list[str]:
+        photos = own.photos(own.held_out_table(name, stream))
         return [store.digests[place][:DIGITS] for store, place in map(photos.locate, range(len(photos)))]
 
-    scored, chose = files(split), None
+    scored, chose = files(data, split), None
     if data.manifest.fingerprint == trained.text.manifest.fingerprint:
-        choosing = set(files(trained.chosen_on) if trained.chosen_on in data.manifest.tables else ())
+        targets = data.targets.values() if trained.role == "target" else [data]  # their mean chose the model
+        validated = (own for own in targets if trained.chosen_on in own.manifest.tables)
+        choosing = {file for own in validated for file in files(own, trained.chosen_on)}
         chose = sum(file in choosing for file in scored)
     records = (origin["record"] or {} for origin in origins_of(trained.text.path))
     seen = seen_by(trained.text.path)

@@ -107,3 +107,13 @@ def test_training_goes_on_from_it_with_its_words_and_its_endings(trained, captra
     old, new = (best(model, trained.photo, "nl") for model in (trained.run, tmp_path / "run"))
     assert (new.caption, new.score) == (old.caption, pytest.approx(old.score, abs=0.02))
     assert ("Kreis" in DataFolder(tmp_path / "run").dictionaries["target"]) == ("de" in targets)
+
+
+def test_a_photo_that_validates_another_target_chose_the_model(trained, captrans, tmp_path):
+    corpus, line = trained.folder / "crossed.toml", 'nl = "valid.nl"\n'
+    corpus.write_text(CORPUS.replace(line, "") + f'[test.crossed]\nimages = "valid.txt"\n{line}')
+    captrans("prepare", corpus, "-o", tmp_path / "data")
+    options = "--preset", "tiny", "--method", "monolingual", "--max-epoch", 1
+    captrans("train", tmp_path / "data", "-o", tmp_path / "run", *options)
+    said = captrans("evaluate", tmp_path / "run", "--lang", "nl", "--split", "crossed").stdout
+    assert 'the 8 photos of the set "crossed", which chose the model' in said
