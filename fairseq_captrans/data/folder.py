@@ -41,6 +41,13 @@ class DataFolder:
         is_marked = role == "target" and self.manifest.other_targets
         return self.dictionaries[role].index(end_token(self.manifest.target)) if is_marked else EOS
 
+    def own_tokens(self, role: str) -> dict[str, int]:
+        """Their ids, without those that the dictionary has for the other targets."""
+        dictionary = self.dictionaries[role]
+        if self.end_of(role) == EOS:
+            return dictionary.indices
+        return {token: index for token, index in dictionary.indices.items() if dictionary.count[index]}
+
     def ids_to_text(self, ids: list[int], role: str) -> str:
         return self.manifest.tokens_to_text([self.dictionaries[role][index] for index in ids if index != EOS], role)
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from fairseq_captrans.data.examples import Batch, SizedDataset, pad
 from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.data.streams import Stream
+from fairseq_captrans.modules.symbols import EOS, UNK
 from fairseq_captrans.stored.manifest import codes_file
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.text.subwords import segmenter
@@ -39,15 +40,15 @@ class LineReader:
         return features
 
     def sentences(self, lines: Sequence[str], role: str) -> list[Tensor]:
-        manifest, dictionary = self._data.manifest, self._data.dictionaries[role]
+        manifest, ids = self._data.manifest, self._data.own_tokens(role)
         language = manifest.language(role)
         sentences = [split_words(line, language, manifest.text, manifest.letters_of(role)) for line in lines]
         if adopted := manifest.adopted.get(language):
             sentences = [adopted.split(join_words(words), language) for words in sentences]
         if codes_file(language) in manifest.files:
             codes = (self._data.path / codes_file(language)).read_text(encoding="utf-8")
-            sentences = list(map(segmenter(codes, dictionary.indices), sentences))
-        return [torch.tensor([*map(dictionary.index, tokens), dictionary.eos()]) for tokens in sentences]
+            sentences = list(map(segmenter(codes, ids), sentences))
+        return [torch.tensor([*(ids.get(token, UNK) for token in tokens), EOS]) for tokens in sentences]
 
     @cached_property
     def _encoder(self) -> Encoder:

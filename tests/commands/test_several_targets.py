@@ -117,3 +117,9 @@ def test_a_photo_that_validates_another_target_chose_the_model(trained, captrans
     captrans("train", tmp_path / "data", "-o", tmp_path / "run", *options)
     said = captrans("evaluate", tmp_path / "run", "--lang", "nl", "--split", "crossed").stdout
     assert 'the 8 photos of the set "crossed", which chose the model' in said
+
+
+def test_a_prefix_in_another_target_is_refused(trained, captrans):
+    arguments = "caption", trained.run, trained.photo, "--lang", "nl", "--prefix"
+    assert "\tEen grote" in captrans(*arguments, "Een grote").stdout
+    assert "cannot write 'großes'" in captrans(*arguments, "Een großes", status=2).stderr
