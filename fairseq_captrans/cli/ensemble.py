@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fairseq_captrans.evaluation.verdict import verdict
+    from fairseq_captrans.evaluation.verdict import verdict_on_each_target
     from fairseq_captrans.export.ensembling import write_ensemble
 
     write_ensemble(arguments.runs, arguments.output, arguments.weights)
-    print(verdict(arguments.output, arguments.split))
+    print(verdict_on_each_target(arguments.output, arguments.split))

@@ -65,7 +65,7 @@ def train_as_told(arguments: argparse.Namespace, data: Path, output: Path) -> st
     if arguments.machine_rank > 0:
         return scores
     more = on_autos_choice(output, data) if method == "auto" and not manifest.other_targets else []
-    return "\n\n".join([verdict_on_each_target(output, data, arguments.split), scores, *more])
+    return "\n\n".join([verdict_on_each_target(output, arguments.split), scores, *more])
 
 
 def _as_typed(command: list[str]) -> str:

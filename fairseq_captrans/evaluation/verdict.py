@@ -44,8 +44,8 @@ def verdict(
     return opening(result, None, set_was_named=bool(split))
 
 
-def verdict_on_each_target(run: Path, data: Path, split: str | None) -> str:
-    first, *others = read_manifest(data).targets
+def verdict_on_each_target(run: Path, split: str | None) -> str:
+    first, *others = read_manifest(run).targets
     if not others:
         return verdict(run, split)
     searches = {first: DEFAULT_SEARCH} | {code: Search(language=code) for code in others}

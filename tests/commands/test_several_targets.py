@@ -123,3 +123,8 @@ def test_a_prefix_in_another_target_is_refused(trained, captrans):
     arguments = "caption", trained.run, trained.photo, "--lang", "nl", "--prefix"
     assert "\tEen grote" in captrans(*arguments, "Een grote").stdout
     assert "cannot write 'großes'" in captrans(*arguments, "Een großes", status=2).stderr
+
+
+def test_ensemble_gives_a_verdict_on_each_target(trained, captrans, tmp_path):
+    said = captrans("ensemble", trained.run, trained.run, "-o", tmp_path / "ensemble").stdout
+    assert re.findall(r"With --lang (\w+):\nOn the 6 photos", said) == ["de", "nl"]
