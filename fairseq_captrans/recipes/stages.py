@@ -101,9 +101,12 @@ class StageBuilder:
         if competes and not examples:  # now, and not after the stages before it have trained
             remedy = "Leave --train-on out, or give it to the stages that it suits, as in `translator: --train-on`."
             raise UserError(f"--train-on leaves the stage {name} nothing to learn from", remedy)
-        for target in (own.target for own in self.targets if competes and not mix.epoch(own, stream)):
-            remedy = "Give every target the same kinds of data, or captions of its own."
-            raise UserError(f"the stage {name} would learn nothing of {target!r}", remedy)
+        for own in (own for own in self.targets if examples and not mix.epoch(own, stream)):
+            is_left_out = stream.writes == "target" and stream.is_in(own)  # by --train-on
+            if competes or (is_left_out and not starts):
+                same_kinds = "Give every target the same kinds of data, or captions of its own."
+                remedy = "Leave --train-on out." if is_left_out else same_kinds
+                raise UserError(f"the stage {name} would learn nothing of {own.target!r}", remedy)
         if (cut := max(SMALLEST_CUT_EPOCH, math.ceil(training.epoch_share * examples))) < examples:
             options = Options(epoch_size=cut) | options
         batch = (options.batch_size or 0) * (options.update_freq or 1) * ranks

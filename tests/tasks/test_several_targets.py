@@ -95,7 +95,8 @@ def test_every_loss_reaches_the_token_of_each_target(system, data, arch, criteri
 
 
 def test_a_whole_reference_as_prefix_is_written_back(system, data):
-    trained = system("attention_captioner", f"{IN_THE_TARGET} --target-lang nl", data)
+    trained = system("attention_captioner", IN_THE_TARGET, data)
+    trained.task.data = trained.task.data.targets["nl"]
     batch, models = trained.epoch(split="valid").first_batch, [trained.model.eval()]
     rows = last_tokens(batch["target"]) == trained.task.data.end_of("target")
     found = trained.task.build_generator(models, GenerationConfig()).generate(models, batch, batch["target"])
@@ -120,3 +121,10 @@ def test_auto_tries_only_the_models_that_learn_every_target(data):
     assert rivals(no_pairs) == ["direct", "student", "finish"]
     with pytest.raises(UserError, match=r"For 'nl', it needs \[\[triplets\]\] or \[\[translations\]\]"):
         plan(no_pairs, read_manifest(no_pairs), Settings(method="pipeline"))
+
+
+@pytest.mark.parametrize(("method", "stage"), [("monolingual", "monolingual"), ("pipeline", "translator")])
+def test_train_on_may_not_leave_a_target_unlearnt(data, method, stage):
+    settings = Settings(method=method, fairseq_flags=["--train-on", "triplets"])
+    with pytest.raises(UserError, match=f"the stage {stage} would learn nothing of 'nl'"):
+        plan(data, read_manifest(data), settings)
