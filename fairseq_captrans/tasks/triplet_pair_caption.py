@@ -79,6 +79,9 @@ class TripletPairCaptionTask(FairseqTask):
         start = None
         if not from_checkpoint:
             check_training_options(self.cfg)
+            if self.cfg.target_lang and self.data.manifest.other_targets:
+                remedy = "Leave it out. To train one target alone, prepare data of that one."
+                raise UserError("--target-lang is for decoding, and training learns every target", remedy)
             check_translated_captions(self.cfg, self.data.manifest, self._training_streams)
             if (self.cfg.pivots or 1) > 1 and "pivots" not in cfg:
                 raise no_pivot()

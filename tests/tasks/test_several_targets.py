@@ -128,3 +128,8 @@ def test_train_on_may_not_leave_a_target_unlearnt(data, method, stage):
     settings = Settings(method=method, fairseq_flags=["--train-on", "triplets"])
     with pytest.raises(UserError, match=f"the stage {stage} would learn nothing of 'nl'"):
         plan(data, read_manifest(data), settings)
+
+
+def test_training_refuses_to_choose_a_target(system, data):
+    with pytest.raises(UserError, match="--target-lang is for decoding"):
+        system("attention_captioner", f"{IN_THE_TARGET} --target-lang nl", data)
