@@ -22,6 +22,7 @@ from fairseq_captrans.decoding.consensus import decode_by_consensus
 from fairseq_captrans.decoding.options import Search
 from fairseq_captrans.decoding.pivot import Decoded, System, decode
 from fairseq_captrans.modules.network import Network
+from fairseq_captrans.stored.manifest import read_manifest
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.hardware import autocast
 
@@ -181,8 +182,26 @@ class OtherDictionary(UserError):
 
 def check_task(task: Any) -> None:
     """For a model that reads photos. fairseq's commands take `translation` when they are given no task."""
-    if type(task).__module__ == "fairseq.tasks.translation":
+    if _is_stock(task):
         raise UserError("this model reads photos, and fairseq's task gives none", "Add --task triplet_pair_caption.")
+
+
+def check_task_knows_the_targets(task: Any) -> None:
+    """fairseq's own would neither begin nor end a sentence with its language's token."""
+    if not _is_stock(task):
+        return
+    data = Path(task.cfg.data)
+    try:
+        others = read_manifest(data).other_targets
+    except UserError:  # any other data-bin
+        return
+    if others:
+        problem = "this data has several targets, which fairseq's task cannot tell apart"
+        raise UserError(problem, "Give --task triplet_pair_caption.", data)
+
+
+def _is_stock(task: Any) -> bool:
+    return type(task).__module__ == "fairseq.tasks.translation"
 
 
 def check_version(version: int, path: Path | None = None) -> None:

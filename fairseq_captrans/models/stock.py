@@ -85,6 +85,9 @@ def recast(options: dict[str, Any], task: str, stock_weights: Weights, path: Pat
 def check_fits(task: dict[str, Any], weights: Weights, path: Path, data: DataFolder) -> None:
     """A stock checkpoint has no dictionaries, so they are looked for beside it, and where it was trained."""
     source, target, manifest = task.get("source_lang"), task.get("target_lang"), data.manifest
+    if manifest.other_targets:  # its dictionaries may well be the data's, but it has not learnt the languages' tokens
+        remedy = "Prepare data of that target alone, or train a translator under --task triplet_pair_caption."
+        raise UserError("this translator writes one target, and the data has several", remedy, path)
     if source == manifest.target or target == manifest.pivot:
         problem = f"this translates {source!r} to {target!r}, not {manifest.pivot!r} to {manifest.target!r}"
         raise UserError(problem, "Give a translator from the pivot to the target.", path)

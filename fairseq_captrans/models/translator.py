@@ -8,7 +8,7 @@ from fairseq.models import register_model
 from torch import Tensor
 
 from fairseq_captrans.data.streams import PIVOT_TO_TARGET, Stream
-from fairseq_captrans.models.base import CaptransModel, ModelConfig, option
+from fairseq_captrans.models.base import CaptransModel, ModelConfig, check_task_knows_the_targets, option
 from fairseq_captrans.models.generator_adapters import (
     DecoderAdapter,
     EncoderAdapter,
@@ -66,6 +66,7 @@ class AttentionTranslator(CaptransModel):
 
     @classmethod
     def build_model(cls, cfg: TranslatorConfig, task: Any) -> "AttentionTranslator":
+        check_task_knows_the_targets(task)
         return cls(cfg, task.source_dictionary, task.target_dictionary)
 
     @classmethod

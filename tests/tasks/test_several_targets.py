@@ -3,11 +3,15 @@ from collections import Counter
 import pytest
 import torch
 from fairseq.dataclass.configs import GenerationConfig
+from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
 from fairseq_captrans.corpus.prepare import prepare
 from fairseq_captrans.data.examples import tensors
+from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.decoding.options import Search
+from fairseq_captrans.models.stock import check_fits
 from fairseq_captrans.models.targets import writing
+from fairseq_captrans.models.translator import AttentionTranslator, TranslatorConfig
 from fairseq_captrans.modules.network import last_tokens
 from fairseq_captrans.recipes.methods import plan
 from fairseq_captrans.recipes.stages import Settings
@@ -133,3 +137,17 @@ def test_train_on_may_not_leave_a_target_unlearnt(data, method, stage):
 def test_training_refuses_to_choose_a_target(system, data):
     with pytest.raises(UserError, match="--target-lang is for decoding"):
         system("attention_captioner", f"{IN_THE_TARGET} --target-lang nl", data)
+
+
+def test_a_translator_from_the_stock_task_is_refused(data):
+    text = DataFolder(data)
+    sizes = zip(("encoder", "decoder"), map(len, text.dictionaries.values()), strict=True)
+    weights = {f"translator.{side}.embedding.weight": torch.zeros(size, 1) for side, size in sizes}
+    with pytest.raises(UserError, match="writes one target"):
+        check_fits({"source_lang": "en", "target_lang": "de"}, weights, data / "nmt.pt", text)
+
+
+def test_the_stock_task_is_refused(data):
+    task = TranslationTask.setup_task(TranslationConfig(data=str(data), source_lang="en", target_lang="nl"))
+    with pytest.raises(UserError, match="--task triplet_pair_caption"):
+        AttentionTranslator.build_model(TranslatorConfig(translator_dim=8), task)
