@@ -77,7 +77,8 @@ class DataFolder:
         if table is None or table.references_file not in self.manifest.files:
             known = ", ".join(self.manifest.held_out_sets()) or "none"
             remedy = f"Its sets are: {known}. To add one, give corpus.toml a [valid], a [test] or a [test.NAME]."
-            raise NoSuchSet(f"there is no held-out set {split!r}", remedy, self.path)
+            whose = f" in {self.manifest.target!r}" * bool(self.manifest.other_targets)
+            raise NoSuchSet(f"there is no held-out set {split!r}{whose}", remedy, self.path)
         if lacking := needed - set(table.languages):
             remedy = f"Add it to {header(split)}."
             raise NoSuchSet(f"the set {split!r} has no {lacking.pop()!r} text", remedy, self.path)

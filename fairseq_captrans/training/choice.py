@@ -22,6 +22,8 @@ def validation_size(manifest: Manifest, stage: str) -> str:
     """Such as "15 photos". Targets mostly share their photos, so the largest set counts."""
     own, thing = _VALIDATED_APART.get(stage, ("valid", "photo"))
     sizes = [target.rows(own) or target.rows("valid") for target in manifest.each_target()]
+    if stage == "captioner":  # it writes the pivot, which is validated on one target's set
+        sizes = [next(filter(None, sizes), 0)]
     return counted(max(sizes), thing)
 
 

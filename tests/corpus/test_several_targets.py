@@ -5,11 +5,13 @@ import pytest
 
 from fairseq_captrans.corpus.prepare import prepare
 from fairseq_captrans.data.folder import DataFolder
+from fairseq_captrans.data.streams import PHOTO_TO_TARGET
 from fairseq_captrans.modules.symbols import UNK
 from fairseq_captrans.stored.data_files import check_data
 from fairseq_captrans.stored.manifest import read_manifest
 from fairseq_captrans.stored.seen_photos import photos_in
 from fairseq_captrans.support.errors import UserError
+from fairseq_captrans.training.choice import validation_size
 from tests.helpers import write_lines
 from tests.two_targets import CORPUS, FEW, write_two_targets
 
@@ -149,3 +151,15 @@ def test_no_photo_is_set_aside_to_choose_the_model_that_another_target_tests_it_
     data = prepared(folder, corpus)
     assert data.targets["nl"].manifest.held_out_sets() == ["valid", "test"]
     assert not photos_in(data.path, data.manifest, ["valid"]) & photos_in(data.path, data.manifest, ["test"])
+
+
+def test_a_missing_set_is_refused_with_the_target_that_lacks_it(folder):
+    dutch = prepared(folder, CORPUS.replace('nl = "test.nl"\n', "")).targets["nl"]
+    with pytest.raises(UserError, match="no held-out set 'test' in 'nl'"):
+        dutch.held_out_table("test", PHOTO_TO_TARGET)
+
+
+def test_the_pivot_captioner_is_said_to_be_chosen_on_the_first_targets_photos(folder):
+    data = prepared(folder, CORPUS.replace('nl = "valid.nl"\n', "").replace('["de", "nl"]', '["nl", "de"]'))
+    assert validation_size(data.manifest, "captioner") == f"{data.manifest.rows('valid_captions')} photos"
+    assert validation_size(data.manifest, "pipeline") == "8 photos"
