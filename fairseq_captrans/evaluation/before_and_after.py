@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fairseq_captrans.evaluation.verdict import fair_evaluation
 from fairseq_captrans.inference.captioner import Captioner
-from fairseq_captrans.inference.loading import load_model, model_encoder
+from fairseq_captrans.inference.loading import load_any_model, load_model, model_encoder
 from fairseq_captrans.metrics.scores import score_captions
 from fairseq_captrans.metrics.set_size import FEWEST_PHOTOS, counted
 from fairseq_captrans.metrics.significance import paired_bootstrap
@@ -64,7 +64,7 @@ def before_and_after(old: Path | None, run: Path) -> BeforeAndAfter:
     if len(shared := unseen_by(run, old)) < 2:
         return result("The last model has trained on the test photos, so it is not compared.", rows)
     try:
-        captioner = Captioner.load(old)
+        captioner = Captioner(load_any_model(old, preferred=evaluation.language))
         if captioner.language != evaluation.language:
             raise UserError("it writes another language")
         if model_encoder(old) != data.manifest.encoder:

@@ -16,6 +16,7 @@ from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.support.files import file_digest
 from fairseq_captrans.support.quiet import quiet_fairseq
 from fairseq_captrans.tasks.registration import register
+from fairseq_captrans.text.words import base_language
 from fairseq_captrans.vision import carried
 
 if TYPE_CHECKING:
@@ -24,23 +25,27 @@ if TYPE_CHECKING:
     from fairseq_captrans.models.base import CaptransModel
 
 
-def load_any_model(folder: Path, language: str | None = None) -> TrainedModel | PortableModel:
+def load_any_model(folder: Path, language: str | None = None, *, preferred: str = "") -> TrainedModel | PortableModel:
     """For captioning, which an ONNX folder can do too."""
     if not onnx_folder.is_onnx_folder(folder):
-        return load_model(folder, language)
+        return load_model(folder, language, preferred=preferred)
     portable = PortableModel(folder)
     manifest.chosen_language(language, [portable.language], folder)
     return portable
 
 
-def load_model(folder: Path, language: str | None = None, *, or_translator: bool = False) -> TrainedModel:
+def load_model(
+    folder: Path, language: str | None = None, *, preferred: str = "", or_translator: bool = False
+) -> TrainedModel:
     """`folder` is a run, a bundle, or the `--save-dir` of `fairseq-train` while its data is in place.
 
-    Of several targets it writes `language`, by default the first.
+    Of several targets it writes `language`; by default `preferred` or a variety of it, and failing that the first.
     """
     trained = load_as_trained(folder, or_translator=or_translator)
     from fairseq_captrans.models.targets import choose_target
 
+    alike = [code for code in trained.languages if base_language(code) == base_language(preferred)]
+    language = language or min(alike, key=lambda code: code.lower() != preferred.lower(), default=None)
     text = trained.text.targets.get(manifest.chosen_language(language, trained.languages, folder), trained.text)
     choose_target(trained.model, text)
     return replace(trained, text=text)

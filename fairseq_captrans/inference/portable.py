@@ -31,6 +31,7 @@ class PortableModel:
     def __init__(self, folder: Path) -> None:
         self._folder, self.record = folder, read_onnx_folder(folder)
         self.language, self.feature_encoder = self.record.caption.language, self.record.encoder
+        self.languages = [self.language]
         self.pivot_language = self.record.pivot.language if self.record.pivot else ""
         self.feature_width = self.record.feature_shape[1]
         self._search = _open(folder / SEARCH)

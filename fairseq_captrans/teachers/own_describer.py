@@ -21,10 +21,11 @@ class OwnDescriber:
     """Writes the model's own language, or the pivot sentence that it translates on the way there."""
 
     def __init__(self, folder: Path, language: str) -> None:
-        trained = load_any_model(folder)
+        trained = load_any_model(folder, preferred=language)
         written = [trained.language, *[trained.pivot_language] * trained.writes_a_pivot]
         if not (found := find_code(language, written)):
-            problem = f"this model writes {' and '.join(map(repr, written))}, not {language!r}"
+            offered = dict.fromkeys([*trained.languages, *written])
+            problem = f"this model writes {' and '.join(map(repr, offered))}, not {language!r}"
             raise UserError(problem, "Choose another describer or language.", folder)
         self._captioner, self._in_pivot = Captioner(trained, text_tower=False, cache=True), found != written[0]
         self.identity = json.dumps([model_digest(folder), found, release()])

@@ -31,7 +31,7 @@ class OwnTranslator:
     """It searches with the model's own bans and length penalty. The translators of an ensemble decode together."""
 
     def __init__(self, folder: Path, languages: Sequence[str], *, beam_size: int) -> None:
-        self._trained, self._beam_size = load_model(folder, or_translator=True), beam_size
+        self._trained, self._beam_size = load_model(folder, preferred=languages[1], or_translator=True), beam_size
         model, manifest = self._trained.model, self._trained.text.manifest
         only_translates = model.stream(model.cfg) == PIVOT_TO_TARGET
         systems = [system for system in model.systems if only_translates or (system.captioner and not system.sees_both)]
@@ -39,12 +39,12 @@ class OwnTranslator:
             remedy = "Give a model that was trained with --method pipeline or joint, or a pretrained translator."
             raise UserError("this model holds no translator", remedy, folder)
         if not (find_code(languages[0], [manifest.pivot]) and find_code(languages[1], [manifest.target])):
-            problem = "this model translates {!r} to {!r}, not {!r} to {!r}"
-            raise UserError(problem.format(manifest.pivot, manifest.target, *languages), "Choose another.", folder)
+            targets = " and ".join(map(repr, manifest.targets))
+            problem = "this model translates {!r} to {}, not {!r} to {!r}".format(manifest.pivot, targets, *languages)
+            raise UserError(problem, "Choose another.", folder)
         self._translators = [System(system.writer, vocabulary=system.vocabulary) for system in systems]
-        self.identity = json.dumps(
-            [model_digest(folder), beam_size, resolve_precision(self._trained.device), release()]
-        )
+        precision = resolve_precision(self._trained.device)
+        self.identity = json.dumps([model_digest(folder), manifest.target, beam_size, precision, release()])
         self.credit = Credit(folder.resolve().name)
 
     def translate(self, sentences: Sequence[str]) -> list[Draft]:

@@ -108,7 +108,8 @@ def _extended(
         lines, own = _lines_by_token(data / dictionary_file(code)), _own_lines(data, code, languages)
         if code not in old:
             known = own.keys() & set().union(*old.values())
-            change = f"the {role} changes from {' and '.join(old)} to {code}"
+            is_added = not old.keys().isdisjoint(languages)
+            change = f"{code} is a new {role}" if is_added else f"the {role} changes from {' and '.join(old)} to {code}"
             say(f"{change}: the old model knows {len(known):,} of its {len(own):,} tokens")
         for token in (token for token in kept if token not in own):
             lines[token] = old.get(code, {}).get(token, token + b" 0\n")

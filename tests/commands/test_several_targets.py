@@ -1,5 +1,6 @@
 import json
 import re
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +8,11 @@ import pytest
 from fairseq_captrans import Captioner
 from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.decoding.options import Search
+from fairseq_captrans.support.errors import UserError
+from fairseq_captrans.teachers.own_describer import OwnDescriber
+from fairseq_captrans.teachers.own_translator import OwnTranslator
+from fairseq_captrans.vision.photos import find_photos
+from fairseq_captrans.workflows.reviewing.suggester import Suggester
 from tests.helpers import run
 from tests.two_targets import CORPUS, DUTCH, write_two_targets
 
@@ -128,3 +134,17 @@ def test_a_prefix_in_another_target_is_refused(trained, captrans):
 def test_ensemble_gives_a_verdict_on_each_target(trained, captrans, tmp_path):
     said = captrans("ensemble", trained.run, trained.run, "-o", tmp_path / "ensemble").stdout
     assert re.findall(r"With --lang (\w+):\nOn the 6 photos", said) == ["de", "nl"]
+
+
+def test_as_a_teacher_and_in_review_it_writes_the_target_that_is_needed(trained):
+    photos = find_photos([trained.photo])
+    assert is_dutch(OwnDescriber(trained.run, "nl-BE").describe(photos)[0].text)
+    with pytest.raises(UserError, match="writes 'de' and 'nl', not 'cs'"):
+        OwnDescriber(trained.run, "cs")
+    stage = trained.run / "stages" / "translator"
+    german, dutch = (OwnTranslator(stage, ["en", code], beam_size=1) for code in ("de", "nl"))
+    sentence = (trained.folder / "valid.en").read_text().splitlines()[:1]
+    assert (is_dutch(german.translate(sentence)[0].text), is_dutch(dutch.translate(sentence)[0].text)) == (False, True)
+    assert german.identity != dutch.identity
+    with closing(Suggester(trained.run, None, "nl")) as suggester:
+        assert suggester.language == "nl"

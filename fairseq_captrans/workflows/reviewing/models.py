@@ -20,12 +20,12 @@ Age = Literal["old", "new"]
 
 
 class Models:
-    def __init__(self, again: Again, album: Album) -> None:
+    def __init__(self, again: Again, album: Album, language: str) -> None:
         self.suggester: Suggester | None = None
         self.chosen: Age | None = None
         """None while there are not two to choose from."""
         self.has_trained = False
-        self._album, self._lock = album, threading.RLock()
+        self._album, self._language, self._lock = album, language, threading.RLock()
         self._rivals: dict[Age, Path] = {}
         self._note = again.folder / ".old-model-kept.json"
         if model := again.first_model():
@@ -67,7 +67,7 @@ class Models:
             self.suggester.close()
 
     def _use(self, model: Path) -> None:
-        last, self.suggester = self.suggester, Suggester(model, self._album)
+        last, self.suggester = self.suggester, Suggester(model, self._album, self._language)
         if last:
             last.close()
 

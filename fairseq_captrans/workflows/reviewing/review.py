@@ -80,7 +80,7 @@ class Review(ExitStack):
             for written, text in self.again.earlier_captions():
                 if name := self.album.find(written):
                     self._earlier[name].append(text)
-            self.models = Models(self.again, self.album)
+            self.models = Models(self.again, self.album, assignment.language)
             stack.callback(self.models.close)
             if not assignment.file.exists():
                 self._sheet.rewrite()  # a folder that cannot be written to shows now, and not at the first caption

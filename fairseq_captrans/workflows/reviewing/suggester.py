@@ -16,10 +16,12 @@ MOST_WAITING = 32
 
 
 class Suggester:
-    def __init__(self, model: Path, album: Album) -> None:
+    def __init__(self, model: Path, album: Album, language: str) -> None:
         from fairseq_captrans.inference.captioner import Captioner
+        from fairseq_captrans.inference.loading import load_any_model
 
-        self.model, self._album, self._captioner = model, album, Captioner.load(model, cache=True)
+        self.model, self._album = model, album
+        self._captioner = Captioner(load_any_model(model, preferred=language), cache=True)
         self.language = self._captioner.language
         self.captions: dict[str, Caption | None] = {}
         """By photo; None for one that cannot be read."""
