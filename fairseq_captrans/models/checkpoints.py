@@ -22,6 +22,7 @@ from fairseq_captrans.models.networks import is_transformer
 from fairseq_captrans.models.stock import check_fits, recast
 from fairseq_captrans.models.translator import TranslatorConfig
 from fairseq_captrans.support.errors import UserError
+from fairseq_captrans.support.old_weights import explain_old_format
 
 logger = logging.getLogger(__name__)
 
@@ -116,6 +117,7 @@ def _read_ours_or_stock(path: Path) -> Checkpoint:
         check_version(state["cfg"]["model"].get("format_version", 1), path)
         return Checkpoint(path, dict(state["cfg"]), state["model"])
     except _DAMAGE as error:
+        explain_old_format(error, path)
         problem = "cannot read this as a checkpoint"
         if found := re.search(r"GLOBAL (\S+)", str(error)):
             problem += f": it holds {found[1]}, and loading that could run code"

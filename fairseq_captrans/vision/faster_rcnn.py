@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fairseq_captrans.support.errors import UserError, first_line
+from fairseq_captrans.support.old_weights import explain_old_format
 from fairseq_captrans.vision.detector import REGIONS, Detector
 from fairseq_captrans.vision.pretrained import downloading, require
 from fairseq_captrans.vision.weights_file import find_weights
@@ -95,5 +96,6 @@ def _read_state(path: Path) -> dict[str, Tensor]:
         state = next((state[key] for key in ("model", "state_dict", "model_state_dict") if key in state), state)
         return {key.removeprefix("module."): value for key, value in state.items()}
     except Exception as error:  # a damaged file raises whatever its reader does
+        explain_old_format(error, path)
         detail = "loading it could run code" if "weights_only" in str(error) else first_line(error)
         raise UserError(f"this is not a file of plain weights ({detail})", _REMEDY, path) from error

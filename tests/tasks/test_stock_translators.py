@@ -147,10 +147,22 @@ def test_a_checkpoint_of_an_older_fairseq_gives_the_same_weights(stock, tmp_path
         elif not re.search(r"[kv]_proj|layers\.\d\.\w+$", name):
             old[name.replace("output_projection.weight", "embed_out")] = weight
     args = Namespace(**vars(today.state["cfg"]["model"]), task="translation")
-    torch.save({"args": args, "model": old}, tmp_path / "old.pt", _use_new_zipfile_serialization=False)
+    torch.save({"args": args, "model": old}, tmp_path / "old.pt")
     expected, found = (read_part(path, "translator") for path in (today.path, tmp_path / "old.pt"))
     assert same_weights(found.weights, expected.weights)
     assert found.cfg["model"] == expected.cfg["model"]
+
+
+def test_the_file_format_of_an_old_torch_is_read_or_its_conversion_is_given(stock, tmp_path):
+    today, old = stock(), tmp_path / "old.pt"
+    torch.save(today.state, old, _use_new_zipfile_serialization=False)
+    try:
+        found = read_part(old, "translator")
+    except UserError as error:  # the newest torches
+        conversion = error.remedy.partition(": ")[2].rstrip(".")
+        exec(conversion, {"torch": torch, "FILE": old, "NEW_FILE": tmp_path / "new.pt"})
+        found = read_part(tmp_path / "new.pt", "translator")
+    assert same_weights(found.weights, read_part(today.path, "translator").weights)
 
 
 def test_no_code_in_the_file_is_run(stock, system, tmp_path):
