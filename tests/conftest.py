@@ -1,15 +1,18 @@
 import io
+import shutil
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import fields
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from fairseq_captrans.cli import main
 from fairseq_captrans.corpus.prepare import prepare
 from fairseq_captrans.vision.extract import extract_features
 from fairseq_captrans.workflows.demo.corpus import Sizes, write_corpus
+from tests.helpers import QUIET_BROWSER
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -100,3 +103,11 @@ def system(tiny_data):
         return System(data, flags, configure=quick_config)
 
     return build
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)

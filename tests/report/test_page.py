@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from fairseq_captrans import Captioner
 from fairseq_captrans.corpus.prepare import prepare
@@ -16,7 +15,7 @@ from fairseq_captrans.inference.trained import TrainedModel
 from fairseq_captrans.report import page as report_page
 from fairseq_captrans.report.thumbnails import Thumbnails
 from fairseq_captrans.vision.photos import Photo, content_digest
-from tests.helpers import QUIET_BROWSER, STORED, write_lines
+from tests.helpers import STORED, write_lines
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -52,14 +51,6 @@ def folder(tmp_path_factory, captrans):
             captrans("evaluate", runs[1], "--data", folder / "deep/data")
         captrans("report", *runs, "--data", folder / "deep/data", "-o", folder / "report.html")
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
 
 
 @pytest.fixture

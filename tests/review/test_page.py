@@ -1,11 +1,9 @@
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from fairseq_captrans.evaluation.before_and_after import BeforeAndAfter
 from fairseq_captrans.workflows.reviewing.retraining import Retraining, Status
-from tests.helpers import QUIET_BROWSER, STORED, write_lines, write_photo
+from tests.helpers import STORED, write_lines, write_photo
 from tests.review.conftest import running
 from tests.review.speaker import cells_of, peoples
 
@@ -13,14 +11,6 @@ pytestmark = pytest.mark.slow
 expect.set_options(timeout=30_000)
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
 
 
 @pytest.fixture
