@@ -140,12 +140,12 @@ def test_a_stopped_prepare_leaves_the_old_data_and_no_process(captrans, tmp_path
     before = read_manifest(tmp_path / "data")
     for language in ("en", "de"):
         write_lines(tmp_path / f"parallel.{language}", *(f"{language} {row}" for row in range(30_000)))
-    words = tmp_path / ".data.tmp" / "translations.en.words"
-    interrupt(arguments, lambda: words.exists() and words.stat().st_size, number)
+    scratch = tmp_path / ".data.tmp"
+    interrupt(arguments, lambda: any(words.stat().st_size for words in scratch.rglob("translations.en.words")), number)
     full = with_files_up_to(50_000, *arguments)
     assert (full.returncode, "Traceback" in full.stderr) == (2, False), full.stderr
     assert read_manifest(tmp_path / "data") == before
     write_lines(tmp_path / "parallel.en", "A dog"), write_lines(tmp_path / "parallel.de", "Ein Hund")
     captrans(*arguments)
     assert json.loads((tmp_path / "data" / "summary.json").read_text())["train"]["translations"] == 1
-    assert not words.parent.exists()
+    assert not scratch.exists()
