@@ -85,7 +85,7 @@ def _is_record(path: Path) -> bool:
 
 def _references_digest(data: Path, manifest: Manifest) -> str:
     """The fingerprint dates from `prepare`, and would miss a reference corrected since."""
-    files = [data / table.references_file for own in manifest.each_target() for table in own.tables.values()]
+    files = [data / table.references_file for table in manifest.all_tables()]
     return hashlib.sha256("".join(file_digest(file) for file in files if file.is_file()).encode()).hexdigest()
 
 

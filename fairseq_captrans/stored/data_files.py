@@ -29,7 +29,7 @@ def check_data(folder: Path, manifest: Manifest) -> None:
             _whole_lines(folder / codes_file(language))
     for name in manifest.stores:
         open_store(folder / name)
-    for table in (table for own in manifest.each_target() for table in own.tables.values()):
+    for table in manifest.all_tables():
         for language in table.languages:
             whole_text(folder, table, language)
         for name in {table.photos_file, table.likeness_file}.intersection(manifest.files):

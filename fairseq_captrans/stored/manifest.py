@@ -89,6 +89,10 @@ class Manifest:
     def each_target(self) -> list[Manifest]:
         return list(map(self.for_target, self.targets))
 
+    def all_tables(self) -> list[DataTable]:
+        """Of every target."""
+        return [table for own in self.each_target() for table in own.tables.values()]
+
     def pooled(self) -> Manifest:
         """For counting, and not for reading: as if all the targets were one."""
         tables = dict(self.tables)
@@ -151,8 +155,7 @@ def read_manifest(folder: Path, target: str | None = None) -> Manifest:
     if not (folder / FILE_NAME).is_file():
         raise UserError("this is not prepared data", "Make it with `captrans prepare corpus.toml -o DATA`.", folder)
     manifest = read_record_as(Manifest, folder / FILE_NAME, FORMAT, VERSION, remedy_in(folder))
-    tables = [table for own in manifest.each_target() for table in own.tables.values()]
-    prefixes = [name for table in tables for name in (table.stem, table.prefix)]
+    prefixes = [name for table in manifest.all_tables() for name in (table.stem, table.prefix)]
     if any(Path(name).name != name for name in [*manifest.files, *manifest.stores, *prefixes]):
         raise damaged(folder / FILE_NAME, "it names a file outside its folder")
     return manifest.for_target(chosen_language(target, manifest.targets, folder))
