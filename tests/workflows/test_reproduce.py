@@ -137,6 +137,16 @@ def test_the_built_in_tables_train_what_they_share_once(corpus, work, table, sha
 
 
 @pytest.mark.slow
+def test_the_flickr_tables_that_share_a_working_folder_mean_one_thing_by_a_name():
+    files = [file for file in (ROOT / "examples/flickr10k").glob("*.toml") if "[[rows]]" in file.read_text()]
+    tables = ["wu", "ablation", "weights", *(str(file) for file in files if file.stem not in ("chinese", "gu-trials"))]
+    meanings = {}
+    for row in (row for table in tables for row in read_table(table)):
+        meaning = row.method, row.flags, row.corpus
+        assert meanings.setdefault(row.name, meaning) == meaning, row.name
+    assert {"auto", "joint", "auto-300"} <= meanings.keys()
+
+
 def test_flags_for_a_whole_table_reach_the_rows_they_concern_and_must_concern_one(corpus, work):
     flags = {one.run.name: one.settings.fairseq_flags for one in experiments(corpus, work, "wu", flags="dual: --lr 1")}
     assert flags["dual-attention-seed1"] == ["dual:", "--lr", "1", "all:"]
