@@ -58,13 +58,12 @@ def train_as_told(arguments: argparse.Namespace, data: Path, output: Path) -> st
         by_stage = commands(data, output, settings, **options)
         return "\n".join(f"# {stage}\n{_as_typed(command)}" for stage, command in by_stage.items())
     results = train(data, output, settings, reuse=arguments.reuse, **options)
-    manifest = read_manifest(data)
-    if "valid" not in manifest.pooled().tables:
+    if "valid" not in read_manifest(data).pooled().tables:
         return unvalidated(output, data) if arguments.machine_rank == 0 else ""
     scores = stage_scores(output, data, results)
     if arguments.machine_rank > 0:
         return scores
-    more = on_autos_choice(output, data) if method == "auto" and not manifest.other_targets else []
+    more = on_autos_choice(output, data) if method == "auto" else []
     return "\n\n".join([verdict_on_each_target(output, arguments.split), scores, *more])
 
 

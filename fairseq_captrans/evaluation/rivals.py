@@ -43,7 +43,7 @@ def rivals(data_path: Path, on_valid: Evaluation) -> list[Rival]:
     with quiet_fairseq():
         from fairseq_captrans.data.folder import DataFolder
 
-    data, found = DataFolder(data_path), []
+    data, found = DataFolder(data_path, on_valid.language), []
     everyones = {"the caption of the most similar photo": _nearest(data), "the teachers' own captions": _teachers(data)}
     for name, captions in everyones.items():
         if len(captions) > 1:

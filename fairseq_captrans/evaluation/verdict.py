@@ -83,12 +83,21 @@ def stage_scores(run: Path, data: Path, results: dict[str, dict[str, Any]]) -> s
 
 def on_autos_choice(run: Path, data: Path) -> list[str]:
     """Paragraphs on what could be had without the model, what it learnt from, and what would help it."""
+    manifest = read_manifest(data)
+    if manifest.other_targets:  # the advice is about teachers, which take one target
+        paragraphs = [_beside_rivals(run, data, code) for code in manifest.targets]
+    else:
+        paragraphs = [_beside_rivals(run, data), advice(manifest, read_teachers(data))]
+    return ["\n".join(lines) for lines in paragraphs if lines]
+
+
+def _beside_rivals(run: Path, data: Path, language: str | None = None) -> list[str]:
     try:
-        found = rivals(data, evaluate_run(run, "valid", data_path=data, quick=True))
+        found = rivals(data, evaluate_run(run, "valid", data_path=data, search=Search(language=language), quick=True))
     except UserError as error:
         return [f"The model is not set beside its rivals: {error}"]
-    beside = ["Without a model, on the same validation photos:", *map(str, found)] if found else []
-    return ["\n".join(lines) for lines in (beside, advice(read_manifest(data), read_teachers(data))) if lines]
+    whose = f" of {language!r}" if language else ""
+    return [f"Without a model, on the same validation photos{whose}:", *map(str, found)] if found else []
 
 
 def fair_evaluation(run: Path, *, data_path: Path | None = None, search: Search = DEFAULT_SEARCH) -> Evaluation | None:

@@ -136,8 +136,8 @@ def _auto(build: StageBuilder) -> list[Stage]:
             stages.append(_translator(build))
         stages += _students(build)
 
-    if (photos := manifest.rows("valid")) < preset.photos_to_choose_on:
-        return _in_the_usual_order(stages, photos)
+    if build.too_few_to_choose_on():
+        return _in_the_usual_order(stages, build.validation_photos)
     captioners = tuple(stage.name for stage in stages if stage.competes and stage.learns)
     return stages + _rewarded(build, captioners) if len(build.targets) == 1 else stages
 

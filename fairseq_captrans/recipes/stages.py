@@ -72,6 +72,7 @@ class StageBuilder:
         self.manifest, self.targets = manifest.pooled(), manifest.each_target()
         self.settings, self.preset = settings, PRESETS[settings.preset]
         self.user = UserFlags(settings.fairseq_flags)
+        self.validation_photos = max(own.rows("valid") for own in self.targets)  # targets mostly share theirs
         for part in filter(self.user.asks_for_transformer, self.preset.for_transformers):
             self.preset = replace(self.preset, **self.preset.for_transformers[part])
         if self.user.gives_translator():  # a preset's limit on tokens would cut a sentence of its subwords short
@@ -79,6 +80,9 @@ class StageBuilder:
 
     def every_target_has(self, stream: Stream) -> bool:
         return all(map(stream.is_in, self.targets))
+
+    def too_few_to_choose_on(self) -> bool:
+        return self.validation_photos < self.preset.photos_to_choose_on
 
     def training(
         self,
@@ -138,7 +142,7 @@ class StageBuilder:
         """For epochs of so few `examples` that validating after each would take much of the time."""
         photos = self.manifest.rows("valid")
         interval = min(math.ceil(TRAINED_PER_VALIDATED * photos / max(1, examples)), epochs // FEWEST_VALIDATIONS)
-        if interval < 2 or photos < self.preset.photos_to_choose_on:  # then `auto` validates the last epoch alone
+        if interval < 2 or self.too_few_to_choose_on():  # then `auto` validates the last epoch alone
             return Options()
         # fairseq validates when it stops at --max-update, but not at --max-epoch.
         return Options(validate_interval=interval, save_interval=interval, max_update=updates)

@@ -8,6 +8,7 @@ import pytest
 from fairseq_captrans import Captioner
 from fairseq_captrans.data.folder import DataFolder
 from fairseq_captrans.decoding.options import Search
+from fairseq_captrans.evaluation.verdict import on_autos_choice
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.teachers.own_describer import OwnDescriber
 from fairseq_captrans.teachers.own_translator import OwnTranslator
@@ -46,6 +47,12 @@ def best(model, photo, language):
 
 def test_train_gives_a_verdict_on_each_target(trained):
     assert re.findall(r"With --lang (\w+):\nOn the 6 photos", trained.said) == ["de", "nl"]
+
+
+def test_each_target_has_a_rival_in_its_own_language(trained):
+    paragraphs = "\n".join(on_autos_choice(trained.run, trained.data))
+    ciders = dict(re.findall(r"photos of '(\w+)':\nthe caption of the most similar photo: CIDEr ([\d.]+)", paragraphs))
+    assert list(ciders) == ["de", "nl"] and all(float(cider) > 10 for cider in ciders.values())
 
 
 def test_lang_chooses_the_target_and_the_first_is_the_default(trained, captrans):

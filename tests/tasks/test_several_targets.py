@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from fairseq_captrans.models.targets import writing
 from fairseq_captrans.models.translator import AttentionTranslator, TranslatorConfig
 from fairseq_captrans.modules.network import last_tokens
 from fairseq_captrans.recipes.methods import plan
+from fairseq_captrans.recipes.presets import PRESETS
 from fairseq_captrans.recipes.stages import Settings
 from fairseq_captrans.stored.manifest import read_manifest
 from fairseq_captrans.support.errors import UserError
@@ -125,6 +127,12 @@ def test_auto_tries_only_the_models_that_learn_every_target(data):
     assert rivals(no_pairs) == ["direct", "student", "finish"]
     with pytest.raises(UserError, match=r"For 'nl', it needs \[\[triplets\]\] or \[\[translations\]\]"):
         plan(no_pairs, read_manifest(no_pairs), Settings(method="pipeline"))
+
+
+def test_validation_photos_that_the_targets_share_count_once(data, monkeypatch):
+    monkeypatch.setitem(PRESETS, "tiny", replace(PRESETS["tiny"], photos_to_choose_on=9))
+    *earlier, last = (stage for stage in plan(data, read_manifest(data), Settings(preset="tiny")) if stage.competes)
+    assert last.margin == 0 and [stage.margin for stage in earlier] == pytest.approx([2 / 8**0.5] * 3)
 
 
 @pytest.mark.parametrize(("method", "stage"), [("monolingual", "monolingual"), ("pipeline", "translator")])
