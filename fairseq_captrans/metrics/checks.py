@@ -18,7 +18,7 @@ class Checks(NamedTuple):
     values: dict[str, float | None]
     """chrF, mean_length, distinct_percent, repeating_percent and unfinished_percent."""
     notes: dict[str, str]
-    """The same figure for each photo's first reference, as a yardstick; or why a value is None."""
+    """The same figure for the references, as a yardstick; or why a value is None."""
 
 
 def check_captions(
@@ -27,19 +27,21 @@ def check_captions(
     """Of one caption a photo, in the plain form that the other metrics score. It needs no Java."""
     sentences = [plain_words(caption, language, letters) for caption in captions]
     truths = [plain_sentences(texts, language, letters) or [[]] for texts in references]
-    ours, theirs = _habits(sentences, language), _habits([first for first, *_ in truths], language)
+    ours, theirs = _habits([[words] for words in sentences], language), _habits(truths, language)
     notes = {name: f"the references: {value:.1f}" for name, value in theirs.items() if value is not None}
     if ours["unfinished_percent"] is None:
         notes["unfinished_percent"] = f"not computed: there is no list of articles and prepositions for {language!r}"
     return Checks({"chrF": _chrf(sentences, truths), **ours}, notes)
 
 
-def _habits(sentences: list[list[str]], language: str) -> dict[str, float | None]:
-    bad_ends = articles_and_prepositions(language)
+def _habits(photos: list[list[list[str]]], language: str) -> dict[str, float | None]:
+    """Over all of each photo's sentences, since a corpus may give the longest first."""
+    sentences, bad_ends = [words for own in photos for words in own], articles_and_prepositions(language)
     unfinished = fmean(bool(words) and words[-1] in bad_ends for words in sentences)
+    firsts = {tuple(first) for first, *_ in photos}  # the more sentences, the more are alike by chance
     return {
         "mean_length": fmean(map(len, sentences)),
-        "distinct_percent": 100 * len(set(map(tuple, sentences))) / len(sentences),
+        "distinct_percent": 100 * len(firsts) / len(photos),
         "repeating_percent": 100 * fmean(map(_repeats_a_phrase, sentences)),
         "unfinished_percent": 100 * unfinished if bad_ends else None,
     }

@@ -17,6 +17,13 @@ def test_length_and_shares_are_counted_over_plain_text():
     assert (notes["mean_length"], notes["unfinished_percent"]) == ("the references: 3.0", "the references: 0.0")
 
 
+def test_the_yardstick_counts_every_reference_but_one_a_photo_for_the_distinct_share():
+    references = [["a man in a hat and a man in a", "a man"], ["a dog on the grass", "a man", "a dog"]]
+    notes = check_captions(["a man", "a dog"], references, "en").notes
+    figures = {name: float(note.removeprefix("the references: ")) for name, note in notes.items()}
+    assert figures == {"mean_length": 4.2, "distinct_percent": 100, "repeating_percent": 20, "unfinished_percent": 20}
+
+
 def test_chrf_is_sacrebleus_against_each_photos_best_reference():
     plain = [caption.lower().strip(".") for caption in CAPTIONS]
     best = [texts[-1].lower().strip(".!") for texts in REFERENCES]
