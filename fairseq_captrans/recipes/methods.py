@@ -152,9 +152,9 @@ def _adapts(build: StageBuilder) -> bool:
 
 
 def _adapted(build: StageBuilder) -> Stage:
-    """The translator learns each target caption from the captioner's likeliest pivot for its photo."""
-    paired = Options(criterion="marginal_likelihood", marginal_pivots=1, marginal_choice="search")
-    options, holds = _both_parts(build) | _search(build) | paired, ("marginal", "pivot", "several losses")
+    """The translator learns each target caption from those of its photo's pivots that explain it best."""
+    drawn = Options(criterion="marginal_likelihood", marginal_pivots=8, marginal_choice="draw")
+    options, holds = _both_parts(build) | _search(build) | drawn, ("marginal", "pivot", "several losses")
     training = build.preset.adapted
     return build.training("adapted", PHOTO_TO_TARGET, training, options, holds=holds, starts=BOTH_PARTS, competes=True)
 

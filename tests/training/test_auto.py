@@ -55,7 +55,7 @@ def test_captions_without_a_pivot_adapt_the_translator_and_the_better_one_teache
     tables = "pivot_captions target_captions translations"
     monkeypatch.setattr(runner, "read_manifest", lambda data: having(data, tables))
     commands = scripted(tmp_path, **scores)
-    assert "--marginal-pivots 1 --marginal-choice search" in commands["adapted"]
+    assert "--marginal-pivots 8 --marginal-choice draw" in commands["adapted"]
     assert "--max-translation-pairs 15000" in commands["translator"]
     assert f"--teacher-checkpoint={tmp_path}/stages/{teacher}/" in commands["student"]
     assert torch.load(tmp_path / "checkpoint_best.pt")["stage"] == teacher
