@@ -61,7 +61,7 @@ if pip_will_install_fairseq():
 
 setup(
     name="fairseq-captrans",
-    version="0.1.0",
+    version="0.2.0",
     description="Caption photos in languages with few captions: a fairseq plugin",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
