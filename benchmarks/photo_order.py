@@ -29,7 +29,7 @@ SEEDS = (1, 2, 3)
 BEFORE_ENCODING = 20  # photos that the speaker captions in random order, while the others are being encoded
 CHOSEN, RANDOM, MORE_RANDOM = "chosen-300", "random-300", "random-450"
 EPOCHS = 20  # so few captions are learnt by heart after that
-FLAGS = ["--validate-interval", "5", "--save-interval", "5"]
+FLAGS = ["--captioner-network", "recurrent", "--validate-interval", "5", "--save-interval", "5"]
 
 
 def choices(vectors: dict[str, np.ndarray], seed: int) -> dict[str, list[str]]:

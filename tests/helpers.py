@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -10,6 +11,7 @@ from PIL import Image
 
 from fairseq_captrans.modules.network import build_captioner, build_translator
 from fairseq_captrans.modules.symbols import EOS, PAD, UNK
+from fairseq_captrans.stored.manifest import read_manifest
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
@@ -102,3 +104,10 @@ def write_photo(path, number, size=(24, 16)):
 def write_lines(path, *lines):
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8", newline="")
     return path
+
+
+def with_rows(data, **rows):
+    """The manifest of `data`, as if it had these training tables and 500 validation photos."""
+    manifest = read_manifest(data)
+    tables = {name: replace(manifest.tables["triplets"], rows=count) for name, count in (rows | {"valid": 500}).items()}
+    return replace(manifest, tables=tables)

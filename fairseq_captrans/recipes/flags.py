@@ -63,10 +63,14 @@ class UserFlags:
                 options |= Options.of_flag(flag, values)
         return options
 
-    def asks_for_transformer(self, part: str) -> bool:
+    def network_of(self, part: str) -> str | None:
         """In whichever stage: the later ones take a part's network from its checkpoint."""
-        kinds = [values for _, flag, values in self._given if flag == f"{part}-network"]
-        return kinds[-1:] == [["transformer"]]
+        kinds = [" ".join(values) for _, flag, values in self._given if flag == f"{part}-network"]
+        return kinds[-1] if kinds else None
+
+    def named(self) -> set[str]:
+        """The flags that are given or taken away, in any stage."""
+        return {name for _, flag, values in self._given for name in (values if flag == REMOVE else [flag])}
 
     def gives_translator(self) -> bool:
         """A finished one, for every stage. Given to `translator:` alone, it is only that stage's start."""

@@ -34,7 +34,8 @@ FROM_CAPTIONER: Starts = {"captioner": ("captioner",)}
 BOTH_PARTS: Starts = FROM_CAPTIONER | {"translator": ("translator",)}
 
 
-def plan(data: Path, manifest: Manifest, settings: Settings) -> list[Stage]:
+def plan(data: Path, manifest: Manifest, settings: Settings, old_captioner: str | None = None) -> list[Stage]:
+    """`old_captioner` is the kind of network that the model of --from has."""
     pooled = manifest.pooled()
     from_drafts_alone = not PHOTO_TO_TARGET.is_in(pooled) and not _lacking_for_a_student(pooled)
     if "valid" not in pooled.tables and not (from_drafts_alone and settings.method == "auto"):
@@ -46,7 +47,7 @@ def plan(data: Path, manifest: Manifest, settings: Settings) -> list[Stage]:
             problem = f"the method {settings.method} cannot train on this data"
             whose = f"For {own.target!r}, it" if manifest.other_targets else "It"
             raise UserError(problem, f"{whose} needs {lacking}; {others}.", data)
-    build = StageBuilder(manifest, settings)
+    build = StageBuilder(manifest, settings, old_captioner)
     # A translator that the user gives is tried first, so that one which does not fit costs no training.
     stages = sorted(method.stages(build), key=lambda stage: stage.learns or bool(stage.starts))
     build.user.check_used({stage.name: stage.holds for stage in stages})

@@ -35,6 +35,7 @@ class Options:
     ban_unfinished: bool | None = None
 
     caption_language: str | None = None
+    captioner_network: str | None = None
     captioner_dim: int | None = None
     captioner_layers: int | None = None
     captioner_encoder_layers: int | None = None

@@ -43,7 +43,8 @@ class Preset:
     photos_to_choose_on: int = 0  # with fewer in the validation set, `auto` trusts its stages' usual order
     decay: bool = False  # warm the learning rate up, then lower it linearly to 0
     favour_captions: bool = False  # the translator repeats the triplets, and reads only the pairs most like captions
-    # By part: the fields that differ when the user makes that part a Transformer.
+    transformer_below: int = 0  # with fewer captions than this, a Transformer captioner is the default
+    # By part: the fields that differ when that part is a Transformer.
     for_transformers: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
@@ -123,6 +124,7 @@ _DEFAULT = Preset(
     photos_to_choose_on=100,
     decay=True,
     favour_captions=True,
+    transformer_below=1000,  # it leads at 300, and is level at 3,000
     for_transformers={
         "captioner": {
             "captioner_shape": _transformer_captioner(256, 2, 0.2) | Options(captioner_feature_dropout=0.25),
@@ -180,6 +182,7 @@ PRESETS = {
         dual_shape=_dual(64, 0.1),
         every_stage=Options(clip_norm=1.0, max_caption_tokens=16),
         auto_search=Options(),  # its true captions do repeat phrases
+        transformer_below=0,
         for_transformers=_small_transformers(96, 64),
     ),
     "tiny": replace(
@@ -203,6 +206,7 @@ PRESETS = {
         every_stage=Options(clip_norm=1.0, max_caption_tokens=20),
         auto_search=Options(),
         photos_to_choose_on=0,
+        transformer_below=0,
         for_transformers=_small_transformers(32, 32),
     ),
 }

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from fairseq_captrans.data.streams import TEACHER_KEEP, Mix, Stream
 from fairseq_captrans.recipes.flags import UserFlags
+from fairseq_captrans.recipes.networks import for_its_networks
 from fairseq_captrans.recipes.options import Options
 from fairseq_captrans.recipes.presets import PRESETS, Training
 from fairseq_captrans.stored.manifest import Manifest
@@ -68,13 +69,12 @@ def lineage_of(stage: Stage, stages: list[Stage]) -> list[str]:
 
 
 class StageBuilder:
-    def __init__(self, manifest: Manifest, settings: Settings) -> None:
+    def __init__(self, manifest: Manifest, settings: Settings, old_captioner: str | None = None) -> None:
         self.manifest, self.targets = manifest.pooled(), manifest.each_target()
-        self.settings, self.preset = settings, PRESETS[settings.preset]
-        self.user = UserFlags(settings.fairseq_flags)
+        self.settings, self.user = settings, UserFlags(settings.fairseq_flags)
         self.validation_photos = max(own.rows("valid") for own in self.targets)  # targets mostly share theirs
-        for part in filter(self.user.asks_for_transformer, self.preset.for_transformers):
-            self.preset = replace(self.preset, **self.preset.for_transformers[part])
+        preset = PRESETS[settings.preset]
+        self.preset = for_its_networks(preset, self.user, settings.method, self.manifest, old_captioner)
         if self.user.gives_translator():  # a preset's limit on tokens would cut a sentence of its subwords short
             self.preset = replace(self.preset, every_stage=self.preset.every_stage.without(["max-caption-tokens"]))
 

@@ -24,11 +24,11 @@ def claim(run: Path) -> AbstractContextManager[None]:
     return only_writer(run, lock_file=run / ".lock")  # inside, where every machine that sees the run sees it too
 
 
-def stages_to_train(run: Path, asked: RunRecord, manifest: Manifest) -> list[Stage]:
+def stages_to_train(run: Path, asked: RunRecord, manifest: Manifest, old_captioner: str | None) -> list[Stage]:
     """Those that the run began with. One without a checkpoint has nothing to lose, and may start in another way."""
     data, settings, earlier = Path(asked.data), settings_of(run, asked), read_run_record(run)
     if not earlier or not has_trained(run):
-        return plan(data, manifest, settings)
+        return plan(data, manifest, settings, old_captioner)
     if earlier.data_fingerprint != asked.data_fingerprint:
         remedy = "Give -o a new folder. To build on this run's model, add --from."
         raise UserError("this run was started on other data", remedy, run)
@@ -39,8 +39,8 @@ def stages_to_train(run: Path, asked: RunRecord, manifest: Manifest) -> list[Sta
         return read_plan(run, earlier)
 
     # Flags may differ if they train the same: in another order, say, or with TensorBoard.
-    now = plan(data, manifest, settings)
-    same_training = same_flags(now, planned_today(data, manifest, first))
+    now = plan(data, manifest, settings, old_captioner)
+    same_training = same_flags(now, planned_today(data, manifest, first, old_captioner))
     for key, value in vars(settings).items():
         if getattr(first, key) != value and not (key == "fairseq_flags" and same_training):
             raise UserError(f"this run was started with {key} = {getattr(first, key)}, not {value}", _START_ANEW, run)

@@ -45,6 +45,10 @@ def identify(source: Path, manifest: Manifest) -> str:
     return file_digest(weights)[:16]
 
 
+def captioner_network(source: Path | None) -> str | None:
+    return _config(source).get("captioner_network", "recurrent") if source else None
+
+
 def warn_of_seen_photos(source: Path, data: Path) -> None:
     """A photo that had only pivot captions may be set aside once it gets one in the target."""
     seen, manifest = seen_by(source), read_manifest(data)

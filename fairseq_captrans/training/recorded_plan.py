@@ -43,10 +43,12 @@ def settings_of(run: Path, record: RunRecord) -> Settings:
         raise UserError(f"this file is damaged, or a newer release's ({error})", _REMEDY, run / RECORD) from error
 
 
-def planned_today(data: Path, manifest: Manifest, settings: Settings) -> list[Stage]:
+def planned_today(data: Path, manifest: Manifest, settings: Settings, old_captioner: str | None) -> list[Stage]:
     """What an earlier command would train if it were given now: nothing, if it would be refused."""
+    if settings.method not in METHODS or settings.preset not in PRESETS:
+        return []
     try:
-        return plan(data, manifest, settings) if settings.method in METHODS and settings.preset in PRESETS else []
+        return plan(data, manifest, settings, old_captioner)
     except UserError:
         return []
 

@@ -37,14 +37,16 @@ class Donor:
                 link_or_copy(theirs / name, ours / name)
 
 
-def read_donors(runs: Sequence[Path], ours: RunRecord, manifest: Manifest, *, exact: bool) -> list[Donor]:
+def read_donors(
+    runs: Sequence[Path], ours: RunRecord, manifest: Manifest, old_captioner: str | None, *, exact: bool
+) -> list[Donor]:
     """Those of `runs` that have this run's data, starting model and number of processes."""
     donors = []
     for run in runs:
         if (record := read_run_record(run)) is None:
             raise UserError("this is not a run of `captrans train`", "Correct --reuse.", run)
         if _ground(record) == _ground(ours):
-            today = [] if exact else planned_today(Path(ours.data), manifest, settings_of(run, record))
+            today = [] if exact else planned_today(Path(ours.data), manifest, settings_of(run, record), old_captioner)
             donors.append(Donor(run, _by_name(read_plan(run, record)), _by_name(today)))
     return donors
 

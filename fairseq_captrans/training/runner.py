@@ -63,18 +63,19 @@ def train(
     """
     data, run = data.resolve(), run.resolve()
     manifest = read_manifest(data)
-    record = _record(data, manifest, settings, old_run)
-    stages = stages_to_train(run, record, manifest)
+    record, old_captioner = _record(data, manifest, settings, old_run), continuation.captioner_network(old_run)
+    stages = stages_to_train(run, record, manifest, old_captioner)
     check_tensorboard(stages)
     check_data(data, manifest)
-    _announce(data, manifest, settings, stages)
+    _announce(manifest, settings, stages, planned_today(data, manifest, settings, old_captioner))
     runner = _Runner(run, record, manifest, stages, old_run, cluster or Cluster(), user_dir)
     if runner.cluster.machine_rank > 0:
         runner.assist()
     else:
-        donors = read_donors(reuse, record, manifest, exact=exact)
+        donors = read_donors(reuse, record, manifest, old_captioner, exact=exact)
         with claim(run):
-            runner.stages = stages_to_train(run, record, manifest)  # another command may have trained here meanwhile
+            # Another command may have trained here meanwhile.
+            runner.stages = stages_to_train(run, record, manifest, old_captioner)
             runner.lead(donors)
     return {stage.name: stage_result(run, stage.name) for stage in runner.stages}
 
@@ -91,11 +92,11 @@ def commands(
     """The command that `train` would run for each stage. Nothing is written."""
     data, run = data.resolve(), run.resolve()
     manifest = read_manifest(data)
-    record = _record(data, manifest, settings, old_run)
+    record, old_captioner = _record(data, manifest, settings, old_run), continuation.captioner_network(old_run)
     try:
-        stages = stages_to_train(run, record, manifest)
+        stages = stages_to_train(run, record, manifest, old_captioner)
     except UserError:  # the folder holds another run, which is no reason not to show this one
-        stages = plan(data, manifest, settings)
+        stages = plan(data, manifest, settings, old_captioner)
     runner = _Runner(run, record, manifest, stages, old_run, cluster or Cluster(), user_dir)
     return {stage.name: runner.command(stage) for stage in stages}
 
@@ -110,10 +111,12 @@ def _record(data: Path, manifest: Manifest, settings: Settings, old_run: Path | 
     )
 
 
-def _announce(data: Path, manifest: Manifest, settings: Settings, stages: list[Stage]) -> None:
+def _announce(manifest: Manifest, settings: Settings, stages: list[Stage], today: list[Stage]) -> None:
     say(f"training {settings.method}; the methods that this data allows: {', '.join(possible_methods(manifest))}")
-    if not same_flags(stages, planned_today(data, manifest, settings)):
+    if not same_flags(stages, today):
         say("this run keeps the stages and defaults that it began with; a run in a new folder would have today's")
+    if any(stage.options.captioner_network == "transformer" for stage in stages):
+        say("the captioner is a Transformer")
     has_pivot_captions = PHOTO_TO_PIVOT.is_in(pooled := manifest.pooled()) or DRAFTS in manifest.files
     if settings.method == "auto" and pooled.rows("translations") and not has_pivot_captions:
         say("warning: no stage learns from [[translations]], which help beside pivot captions or [[uncaptioned]]")

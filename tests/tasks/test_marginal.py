@@ -101,7 +101,7 @@ def test_each_joint_loss_takes_only_its_own_flags(system, tiny_data):
     ("table", "name", "control"),
     [
         ("paper-regime", "unadapted-joint", "unadapted-control"),
-        ("paper-regime", "unadapted-faster-joint", "unadapted-faster-control"),
+        ("marginal", "gentle-drawn", "gentle-control"),
         ("marginal", "drawn", "control"),
         ("marginal", "no-english-drawn", "no-english-control"),
     ],
@@ -109,7 +109,7 @@ def test_each_joint_loss_takes_only_its_own_flags(system, tiny_data):
 def test_a_control_lacks_the_joint_loss_and_nothing_else(tiny_data, table, name, control):
     manifest, rows = read_manifest(tiny_data), read_table(str(EXAMPLE / f"{table}.toml"))
     plans = {row.name: plan(tiny_data, manifest, Settings(method=row.method, fairseq_flags=row.flags)) for row in rows}
-    pipeline = re.sub("(faster-)?control", "pipeline", control)
+    pipeline = re.sub("(gentle-)?control", "pipeline", control)
     assert plans[control][:-1] == plans[name][:-1] == plans[pipeline][:-1]
     assert plans[control][-1].options.joint_weight == 0
     assert plans[control][-1].options.without(["joint-weight"]) == plans[name][-1].options

@@ -16,7 +16,7 @@ from fairseq_captrans.recipes.stages import Settings
 from fairseq_captrans.stored.manifest import read_manifest
 from fairseq_captrans.support.errors import UserError
 from fairseq_captrans.workflows.table_file import read_table
-from tests.helpers import ROOT, opinionated, same_weights, save_part
+from tests.helpers import ROOT, opinionated, same_weights, save_part, with_rows
 
 CAPTIONER = "--captioner-network transformer --captioner-layers 2 --captioner-tie-embeddings"
 TRANSLATOR = "--translator-network transformer --translator-layers 1 --translator-encoder-layers 1"
@@ -93,7 +93,7 @@ def test_a_shape_that_cannot_be_is_refused(system, flags, message):
 def test_the_preset_has_other_settings_for_the_part_that_is_a_transformer(tiny_data, method):
     usual, changed = (
         plan(tiny_data, read_manifest(tiny_data), Settings(method=method, fairseq_flags=flags))
-        for flags in ([], ["--captioner-network", "transformer"])
+        for flags in (["--captioner-network", network] for network in ("recurrent", "transformer"))
     )
     assert changed[0].options.warmup_updates > usual[0].options.warmup_updates
     for before, after in zip(usual, changed, strict=True):
@@ -103,5 +103,6 @@ def test_the_preset_has_other_settings_for_the_part_that_is_a_transformer(tiny_d
 
 def test_every_row_of_the_comparison_can_be_planned(tiny_data):
     for row in read_table(str(ROOT / "examples" / "flickr10k" / "networks.toml")):
-        stages = plan(tiny_data, read_manifest(tiny_data), Settings(method=row.method, fairseq_flags=row.flags))
+        manifest = with_rows(tiny_data, triplets=300 if row.corpus else 3000)
+        stages = plan(tiny_data, manifest, Settings(method=row.method, fairseq_flags=row.flags))
         assert any("transformer" in stage.flags for stage in stages) == ("transformer" in row.name)

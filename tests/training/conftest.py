@@ -20,6 +20,8 @@ def scripted(tiny_data, monkeypatch):
             folder, commands[stage.name] = self.run / "stages" / stage.name, " ".join(self.command(stage))
             folder.mkdir(parents=True)
             model = {"caption_language": stage.options.caption_language or "pivot"}
+            if network := stage.options.captioner_network:
+                model["captioner_network"] = network
             state = {
                 "stage": stage.name,
                 "run": self.run.name,

@@ -16,7 +16,7 @@ from fairseq_captrans.training import runner
 from fairseq_captrans.training.continuation import starting_models
 from fairseq_captrans.vision.extract import extract_features
 from fairseq_captrans.workflows.demo.corpus import Sizes, write_corpus
-from tests.helpers import same_weights, weights
+from tests.helpers import same_weights, weights, with_rows
 
 
 @pytest.mark.parametrize(
@@ -99,14 +99,15 @@ def test_twenty_photos_choose_no_epoch_and_overrule_the_last_stage_only_by_far(s
 
 
 def test_only_autos_rivals_ban_repeats_so_that_it_shares_its_parts_with_the_papers_systems(tiny_data):
-    auto, pipeline = (
-        methods.plan(tiny_data, read_manifest(tiny_data), Settings(method=m)) for m in ("auto", "pipeline")
-    )
+    manifest = with_rows(tiny_data, triplets=3000, pivot_captions=30_000)
+    auto, pipeline = (methods.plan(tiny_data, manifest, Settings(method=m)) for m in ("auto", "pipeline"))
     assert [stage.name for stage in auto if "--ban-repeats" in stage.flags] == [
         "pipeline",
         "direct",
         "student",
         "finish",
+        "self-critical",
+        "blend",
     ]
     assert auto[:2] == pipeline[:2]
     assert "--ban-repeats" not in pipeline[2].flags
