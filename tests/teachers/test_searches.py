@@ -9,6 +9,7 @@ from tests.teachers.tiny_translators import FAMILIES
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.slow
+@pytest.mark.usefixtures("unsaturated_sums")
 def test_a_score_is_the_mean_over_the_chosen_tokens_of_a_sentence_alone(tmp_path, monkeypatch, family):
     monkeypatch.setattr("fairseq_captrans.support.hardware.has_fast_bf16", lambda device: False)
     build, opening_tokens = FAMILIES[family]

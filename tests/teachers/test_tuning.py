@@ -26,6 +26,7 @@ def tuned(folder, pairs=PAIRS):
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 @pytest.mark.slow
+@pytest.mark.usefixtures("unsaturated_sums")
 def test_each_family_learns_to_write_what_it_was_shown(tmp_path, monkeypatch, family):
     set_learning_rate(monkeypatch, 0.02)
     monkeypatch.setattr(tuning, "PASSES_OVER_CAPTIONS", 20)
