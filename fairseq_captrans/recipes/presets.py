@@ -124,7 +124,7 @@ _DEFAULT = Preset(
     photos_to_choose_on=100,
     decay=True,
     favour_captions=True,
-    transformer_below=1000,  # it leads at 300, and is level at 3,000
+    transformer_below=1000,  # its lead is clear at 300, and may be chance at 3,000
     for_transformers={
         "captioner": {
             "captioner_shape": _transformer_captioner(256, 2, 0.2) | Options(captioner_feature_dropout=0.25),
