@@ -63,10 +63,10 @@ class UserFlags:
                 options |= Options.of_flag(flag, values)
         return options
 
-    def network_of(self, part: str) -> str | None:
+    def asks_for_transformer(self, part: str) -> bool:
         """In whichever stage: the later ones take a part's network from its checkpoint."""
-        kinds = [" ".join(values) for _, flag, values in self._given if flag == f"{part}-network"]
-        return kinds[-1] if kinds else None
+        kinds = [values for _, flag, values in self._given if flag == f"{part}-network"]
+        return kinds[-1:] == [["transformer"]]
 
     def named(self) -> set[str]:
         """The flags that are given or taken away, in any stage."""

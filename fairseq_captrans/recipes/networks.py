@@ -14,11 +14,12 @@ _CAPTIONS_LEARNT = {
     "monolingual": ("triplets", CAPTIONS_OF["target"]),
     "auto": ("triplets", *CAPTIONS_OF.values()),
 }
-# A command with one of these may fit a recurrent captioner alone.
+# A command with one of these names the network, or may fit a recurrent one alone.
 _OWN_CAPTIONER = {
     "arch",
     "captioner-checkpoint",
     "captioner-dim",
+    "captioner-network",
     "captioner-query-new-state",
     "finetune-from-model",
     "restore-file",
@@ -29,17 +30,18 @@ _OWN_CAPTIONER = {
 def for_its_networks(
     preset: Preset, user: UserFlags, method: str, manifest: Manifest, old_captioner: str | None
 ) -> Preset:
-    """The user's word prevails, then the network of the model of --from, and then the amount of data."""
-    for part in (part for part in preset.for_transformers if user.network_of(part) == "transformer"):
+    """Unless the user's flags settle the captioner, the model of --from does; or without one, the amount of data."""
+    for part in filter(user.asks_for_transformer, preset.for_transformers):
         preset = replace(preset, **preset.for_transformers[part])
-    if user.network_of("captioner") or "captioner" not in preset.for_transformers:
+    if _OWN_CAPTIONER & user.named() or "captioner" not in preset.for_transformers:
         return preset
-    if old_captioner == "transformer" or (not old_captioner and _has_few_captions(preset, user, method, manifest)):
+    if old_captioner == "transformer" or (
+        not old_captioner and 0 < _captions(method, manifest) < preset.transformer_below
+    ):
         preset = replace(preset, **preset.for_transformers["captioner"])
         return replace(preset, captioner_shape=preset.captioner_shape | Options(captioner_network="transformer"))
     return preset
 
 
-def _has_few_captions(preset: Preset, user: UserFlags, method: str, manifest: Manifest) -> bool:
-    captions = sum(map(manifest.rows, _CAPTIONS_LEARNT.get(method, ())))
-    return 0 < captions < preset.transformer_below and _OWN_CAPTIONER.isdisjoint(user.named())
+def _captions(method: str, manifest: Manifest) -> int:
+    return sum(map(manifest.rows, _CAPTIONS_LEARNT.get(method, ())))

@@ -45,6 +45,8 @@ class RunRecord:
 def in_any_order(words: Sequence[str], *, but: Collection[str] = ()) -> list[str]:
     """A form in which command lines that train the same model are equal, however they spell a number."""
     flags = {flag: values for flag, *values in split_flags(words) if flag not in ("tensorboard-logdir", *but)}
+    if flags.get("captioner-network") == ["recurrent"]:  # which is the default of fairseq-train
+        del flags["captioner-network"]
     return sorted("\0".join([flag, *map(_plainly, values)]) for flag, values in flags.items())
 
 

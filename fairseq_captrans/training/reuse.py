@@ -63,6 +63,8 @@ def find_stage(stage: Stage, stages: list[Stage], donors: Sequence[Donor]) -> tu
         theirs, folder = donor.trained.get(stage.name), stage_folder(donor.run, stage.name)
         if not theirs or theirs.starts != stage.starts or not all(_holds(donor.trained, other) for other in before):
             continue
+        if "--captioner-network" in changed_flags(theirs, stage):  # the later stages' settings would not suit it
+            continue
         if (folder / STAGE_RESULT).exists() and is_whole(folder / BEST_CHECKPOINT):
             options = replace(theirs.options, tensorboard_logdir=stage.options.tensorboard_logdir)
             return donor, replace(stage, options=options, updates=theirs.updates)

@@ -68,6 +68,15 @@ def test_a_run_from_an_old_model_has_the_settings_of_that_ones_network(
     assert (TRANSFORMER in student) == (network == "transformer")
 
 
+@pytest.mark.parametrize(("flags", "is_reused"), [("", False), ("--captioner-network recurrent", True)])
+def test_a_recurrent_run_gives_its_stages_only_to_a_recurrent_one(scripted, tmp_path, monkeypatch, flags, is_reused):
+    draw_the_line_at(monkeypatch, 0)
+    scripted(tmp_path / "old", preset="default")
+    draw_the_line_at(monkeypatch, 10**6)
+    trained = scripted(tmp_path / "new", flags, preset="default", reuse=[tmp_path / "old"])
+    assert ("captioner" not in trained, "translator" not in trained) == (is_reused, True)
+
+
 def test_a_run_that_began_recurrent_stays_so(scripted, tmp_path, monkeypatch, capsys):
     draw_the_line_at(monkeypatch, 0)
     scripted(tmp_path / "run", preset="default", stop_at="student")
