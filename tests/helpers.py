@@ -106,8 +106,8 @@ def write_lines(path, *lines):
     return path
 
 
-def with_rows(data, **rows):
-    """The manifest of `data`, as if it had these training tables and 500 validation photos."""
-    manifest = read_manifest(data)
-    tables = {name: replace(manifest.tables["triplets"], rows=count) for name, count in (rows | {"valid": 500}).items()}
+def with_rows(data, valid=500, **rows):
+    """The manifest of `data`, as if it had these training tables and so many validation photos."""
+    manifest, rows = read_manifest(data), rows | {"valid": valid}
+    tables = {name: replace(manifest.tables["triplets"], rows=count) for name, count in rows.items()}
     return replace(manifest, tables=tables)

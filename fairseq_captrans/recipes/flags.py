@@ -70,7 +70,7 @@ class UserFlags:
 
     def named(self) -> set[str]:
         """The flags that are given or taken away, in any stage."""
-        return {name for _, flag, values in self._given for name in (values if flag == REMOVE else [flag])}
+        return {name for _, flag, values in self._given for name in _names(flag, values)}
 
     def gives_translator(self) -> bool:
         """A finished one, for every stage. Given to `translator:` alone, it is only that stage's start."""
@@ -97,18 +97,21 @@ class UserFlags:
 
     def for_every_stage(self) -> set[str]:
         """The flags that are given or taken away without naming a stage."""
-        unscoped = [(flag, values) for scope, flag, values in self._given if scope == EVERY_STAGE]
-        return {name for flag, values in unscoped for name in (values if flag == REMOVE else [flag])}
+        return {name for scope, flag, values in self._given if scope == EVERY_STAGE for name in _names(flag, values)}
 
     def words_for(self, stages: Holdings, *, but: Collection[str] = ()) -> list[str]:
         """Only the flags that reach one of `stages`, as words that any others may follow."""
         words, stage = [], EVERY_STAGE
         for scope, flag, values in self._given:
-            names = values if flag == REMOVE else [flag]
-            if names := [name for name in names if name not in but and _reaches(scope, name, stages)]:
+            if names := [name for name in _names(flag, values) if name not in but and _reaches(scope, name, stages)]:
                 words += [f"{scope}:"] * (scope != stage) + [f"--{flag}", *(names if flag == REMOVE else values)]
                 stage = scope
         return words + [f"{EVERY_STAGE}:"] * (stage != EVERY_STAGE)
+
+
+def _names(flag: str, values: list[str]) -> list[str]:
+    """The flag itself, or those that it takes away."""
+    return values if flag == REMOVE else [flag]
 
 
 def _reaches(scope: str, flag: str, stages: Holdings) -> bool:

@@ -33,15 +33,9 @@ def for_its_networks(
     """Unless the user's flags settle the captioner, the model of --from does; or without one, the amount of data."""
     for part in filter(user.asks_for_transformer, preset.for_transformers):
         preset = replace(preset, **preset.for_transformers[part])
-    if _OWN_CAPTIONER & user.named() or "captioner" not in preset.for_transformers:
+    has_few_captions = 0 < sum(map(manifest.rows, _CAPTIONS_LEARNT.get(method, ()))) < preset.transformer_below
+    is_transformer = old_captioner == "transformer" if old_captioner else has_few_captions
+    if not is_transformer or _OWN_CAPTIONER & user.named() or "captioner" not in preset.for_transformers:
         return preset
-    if old_captioner == "transformer" or (
-        not old_captioner and 0 < _captions(method, manifest) < preset.transformer_below
-    ):
-        preset = replace(preset, **preset.for_transformers["captioner"])
-        return replace(preset, captioner_shape=preset.captioner_shape | Options(captioner_network="transformer"))
-    return preset
-
-
-def _captions(method: str, manifest: Manifest) -> int:
-    return sum(map(manifest.rows, _CAPTIONS_LEARNT.get(method, ())))
+    preset = replace(preset, **preset.for_transformers["captioner"])
+    return replace(preset, captioner_shape=preset.captioner_shape | Options(captioner_network="transformer"))

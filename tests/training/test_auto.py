@@ -44,8 +44,7 @@ def test_the_stages_follow_the_kinds_of_data(tiny_data, tables, stages):
 
 
 def having(data, tables):
-    manifest = read_manifest(data)
-    return replace(manifest, tables=dict.fromkeys([*tables.split(), "valid"], manifest.tables["triplets"]))
+    return with_rows(data, **dict.fromkeys([*tables.split(), "valid"], read_manifest(data).rows("triplets")))
 
 
 @pytest.mark.parametrize(("scores", "teacher"), [({"adapted": 9}, "adapted"), ({"pipeline": 9}, "pipeline")])
